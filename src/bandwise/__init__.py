@@ -1,0 +1,40 @@
+"""Hyperspectral image classification: a cube and a few labels in, a map and a report out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bandwise.errors import BandwiseError
+
+if TYPE_CHECKING:
+    from bandwise.models.registry import create_network as create_network
+    from bandwise.scene.open_cube import open_cube as open_cube
+    from bandwise.scene.read_labels import read_labels as read_labels
+    from bandwise.workflows.classify import classify as classify
+    from bandwise.workflows.model import Model as Model
+    from bandwise.workflows.model import fit as fit
+    from bandwise.workflows.model import load_model as load_model
+
+__version__ = "0.1.0"
+
+# Public names load on first use, so that the command line starts without NumPy or PyTorch.
+_HOMES = {
+    "Model": "workflows.model",
+    "classify": "workflows.classify",
+    "create_network": "models.registry",
+    "fit": "workflows.model",
+    "load_model": "workflows.model",
+    "open_cube": "scene.open_cube",
+    "read_labels": "scene.read_labels",
+}
+
+__all__ = ["BandwiseError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bandwise' has no attribute {name!r}")
+    return getattr(import_module(f"bandwise.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Projections and spatial filters: arrays in, arrays out."""

@@ -1,0 +1,42 @@
+"""Writing outputs so that a final name never holds half a file."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bandwise.errors import BandwiseError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], *, overwrite: bool) -> None:
+    """Refuse, before any work, outputs that would destroy something or cannot be written."""
+    sources = [source for source in inputs if source.exists()]
+    for output in outputs:
+        if not output.exists():
+            folder = next(parent for parent in output.absolute().parents if parent.exists())
+            if not folder.is_dir() or not os.access(folder, os.W_OK):
+                raise BandwiseError(
+                    f"Cannot write {output}: {folder} is not a writable folder. "
+                    "Choose another --out."
+                )
+        elif any(output.samefile(source) for source in sources):
+            raise BandwiseError(f"{output} is one of the inputs. Choose another --out.")
+        elif output.is_dir():
+            raise BandwiseError(f"{output} is a folder, and a file must go there. Move it away.")
+        elif not overwrite:
+            raise BandwiseError(
+                f"{output} already exists. Pass --overwrite to replace it, or choose another --out."
+            )
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path of the same name, and move it to `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".bandwise-", dir=path.parent) as folder:
+        scratch = Path(folder, path.name)
+        yield scratch
+        scratch.replace(path)

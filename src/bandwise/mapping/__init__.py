@@ -1,0 +1,1 @@
+"""Tiles, local and Dask execution, and raster writers."""

@@ -1,0 +1,1 @@
+"""The registry, fitting and the model file."""

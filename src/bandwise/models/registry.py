@@ -1,0 +1,78 @@
+"""Every model by name. A model's module is imported only when the model is asked for."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bandwise.errors import BandwiseError, unknown_name
+from bandwise.models.contract import ModelSpec
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from bandwise.networks.spec import NetworkSpec
+
+DEFAULT_MODEL = "auto"
+
+# Each module lists its entries in `SPECS`.
+_MODULES = {
+    "auto": "models.auto",
+    "svm": "models.svm",
+    "random-forest": "models.forest",
+    "hybridsn": "networks.hybridsn",
+    "hybridsn-mish": "networks.hybridsn",
+    "convvitmamba": "networks.convvitmamba",
+    "vp-hype": "networks.vp_hype",
+    "mlp": "networks.mlp",
+    "cnn2d": "networks.cnn2d",
+    "cnn3d": "networks.cnn3d",
+    "hamida": "networks.hamida",
+    "vit": "networks.vit",
+    "diffformer": "networks.diffformer",
+    "simpoolformer": "networks.simpoolformer",
+    "hybridkan": "networks.hybridkan",
+    "morphmamba": "networks.morphmamba",
+    "wavemamba": "networks.wavemamba",
+    "ssftt": "networks.ssftt",
+    "hit": "networks.hit",
+    "gaht": "networks.gaht",
+    "pit": "networks.pit",
+    "massformer": "networks.massformer",
+    "dbctnet": "networks.dbctnet",
+    "lsga": "networks.lsga",
+    "hsimae": "networks.hsimae",
+    "lola-specvit": "networks.lola_specvit",
+    "ssmamba": "networks.ssmamba",
+    "pyformer": "networks.pyformer",
+    "madanet": "networks.madanet",
+    "hybrid-vit": "networks.hybrid_vit",
+}
+
+
+def model_names() -> list[str]:
+    return list(_MODULES)
+
+
+def _entry(name: str) -> "ModelSpec | NetworkSpec":
+    if name not in _MODULES:
+        raise unknown_name("model", name, model_names())
+    specs: list[ModelSpec | NetworkSpec] = import_module(f"bandwise.{_MODULES[name]}").SPECS
+    return next(spec for spec in specs if spec.name == name)
+
+
+def model_spec(name: str) -> ModelSpec:
+    entry = _entry(name)
+    if isinstance(entry, ModelSpec):
+        return entry
+    from bandwise.models.network import as_model_spec
+
+    return as_model_spec(entry)
+
+
+def create_network(
+    name: str, *, bands: int, classes: int, patch: int | None = None, **options: Any
+) -> "nn.Module":
+    """An untrained module that maps (N, bands, patch, patch) to (N, classes) logits."""
+    entry = _entry(name)
+    if isinstance(entry, ModelSpec):
+        raise BandwiseError(f"{name} is not a network. Train it with bandwise.fit.")
+    return entry.build(bands, entry.patch if patch is None else patch, classes, **options)

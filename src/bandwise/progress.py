@@ -1,0 +1,27 @@
+"""Progress and notes, both on standard error."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger("bandwise")
+
+
+@contextmanager
+def progress(description: str, total: float, unit: str = "") -> Iterator[Callable[[float], object]]:
+    """Yield a function that advances a bar. Work that ends within two seconds shows nothing."""
+    from tqdm import tqdm
+
+    with tqdm(
+        desc=description,
+        total=total,
+        unit=f" {unit}",
+        unit_scale=total >= 10_000,
+        delay=2,
+        leave=False,
+        # A log file keeps every redraw.
+        mininterval=0.2 if sys.stderr.isatty() else 15,
+        disable=log.level > logging.INFO,
+    ) as bar:
+        yield bar.update

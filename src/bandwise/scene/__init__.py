@@ -1,0 +1,1 @@
+"""Cubes, labels and named data sets: everything that reads a user's file."""

@@ -1,0 +1,66 @@
+"""Labels as a sparse table, whose size follows the labelling and not the scene."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bandwise.arrays import Integers, Mask
+from bandwise.scene.grid import Grid
+from bandwise.scene.legend import Legend
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What reading the labels found."""
+
+    notes: tuple[str, ...] = ()
+    """Sentences for the user: what was taken as unlabelled, and what could not be used."""
+    counts: dict[str, Any] = field(default_factory=dict)
+    """The same facts for JSON."""
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """One row per labelled pixel, in row-major order, each pixel once and on valid data."""
+
+    rows: Integers
+    columns: Integers
+    ids: Integers
+    groups: Integers
+    """Pixels of one polygon, point or connected region share a number."""
+    legend: Legend
+    grid: Grid
+    name: str = "the labels"
+    files: tuple[Path, ...] = ()
+    audit: Audit = field(default_factory=Audit)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def flat(self) -> Integers:
+        """Each pixel's row-major index on the grid."""
+        return self.rows.astype(np.int64) * self.grid.columns + self.columns
+
+    @property
+    def targets(self) -> Integers:
+        """Each pixel's class, as a position in the legend."""
+        return np.searchsorted(self.legend.ids, self.ids)
+
+    def take(self, which: Integers | Mask) -> "Labels":
+        """The pixels chosen by a mask or by ascending indices. The legend stays whole."""
+        return replace(
+            self,
+            rows=self.rows[which],
+            columns=self.columns[which],
+            ids=self.ids[which],
+            groups=self.groups[which],
+        )
+
+    def to_array(self) -> Integers:
+        """Ids as (rows, columns), with the legend's no-data value where there is no label."""
+        ids = np.full(self.grid.shape, self.legend.nodata, self.legend.dtype)
+        ids[self.rows, self.columns] = self.ids
+        return ids
