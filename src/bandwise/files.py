@@ -40,3 +40,25 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch = Path(folder, path.name)
         yield scratch
         scratch.replace(path)
+
+
+def publish(staged: Path, folder: Path, replaces: Iterable[str] = ()) -> None:
+    """Move the files in `staged` into `folder` as a set: no new one stands beside an old one.
+
+    `replaces` names further old files, such as sidecars, that the new set makes stale.
+    If a move fails, the old set is put back.
+    """
+    names = sorted(file.name for file in staged.iterdir() if file.is_file())
+    previous = staged / "previous"
+    previous.mkdir(exist_ok=True)
+    old = [name for name in {*names, *replaces} if (folder / name).is_file()]
+    moves = [(folder / name, previous / name) for name in old]
+    moves += [(staged / name, folder / name) for name in names]
+    try:
+        for source, target in moves:
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(moves):
+            if target.exists() and not source.exists():
+                target.replace(source)
+        raise
