@@ -1,0 +1,87 @@
+"""Multi-head attention."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def split_heads(tokens: Tensor, heads: int) -> Tensor:
+    """(N, tokens, heads x width) to (N, heads, tokens, width)."""
+    return tokens.unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
+def join_heads(tokens: Tensor) -> Tensor:
+    return tokens.transpose(1, 2).flatten(2)
+
+
+def attend(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    heads: int,
+    *,
+    scale: float | None = None,
+    dropout: float = 0.0,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """softmax(scale Q K^T + bias) V per head, on (N, tokens, heads x width) tensors.
+
+    The default scale is one over the root of a head's width.
+    """
+    queries, keys, values = (split_heads(part, heads) for part in (queries, keys, values))
+    return join_heads(
+        functional.scaled_dot_product_attention(
+            queries, keys, values, attn_mask=bias, dropout_p=dropout, scale=scale
+        )
+    )
+
+
+class Attention(nn.Module):
+    """Self-attention whose inner width, `heads` x `head_width`, is free.
+
+    `bias` is that of the query, key and value maps, and `dropout` acts on the softmax's weights.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        head_width: int | None = None,
+        *,
+        scale: float | None = None,
+        bias: bool = True,
+        dropout: float = 0.0,
+        output_dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.heads = heads
+        self.head_width = head_width or width // heads
+        self.scale: float = self.head_width**-0.5 if scale is None else scale
+        self.dropout = dropout
+        inner = heads * self.head_width
+        self.query = nn.Linear(width, inner, bias)
+        self.key = nn.Linear(width, inner, bias)
+        self.value = nn.Linear(width, inner, bias)
+        self.output = nn.Linear(inner, width)
+        self.output_dropout = nn.Dropout(output_dropout)
+
+    def forward(
+        self, tokens: Tensor, memory: Tensor | None = None, *, keep: int | None = None
+    ) -> Tensor:
+        """(N, tokens, width) to the results of the first `keep` tokens, by default all.
+
+        `memory`, (N, rows, inner width), extends both the keys and the values.
+        """
+        keys, values = self.key(tokens), self.value(tokens)
+        if memory is not None:
+            keys, values = torch.cat([keys, memory], 1), torch.cat([values, memory], 1)
+        mixed = attend(
+            self.query(tokens if keep is None else tokens[:, :keep]),
+            keys,
+            values,
+            self.heads,
+            scale=self.scale,
+            dropout=self.dropout if self.training else 0.0,
+        )
+        result: Tensor = self.output_dropout(self.output(mixed))
+        return result
