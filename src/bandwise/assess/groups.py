@@ -1,0 +1,93 @@
+"""Groups of labels: joining those that lie close together, and dealing them into folds."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from bandwise.arrays import Integers
+from bandwise.scene.labels import Labels
+
+NEVER_TESTED = -1
+
+# Past this many, the groups left are small, and taking turns within each class balances them.
+_DEALT_WITH_CARE = 5000
+
+
+def merge_groups(labels: Labels, gap: int) -> Integers:
+    """Number groups from 0, joining those of one class within `gap` rows and columns.
+
+    Pixels are binned in cells of side `gap + 1`, so those of a cell are all within the gap, and
+    one search per neighbouring cell settles the rest. The time does not depend on the gap.
+    """
+    side = gap + 1
+    cell_rows, down = np.divmod(labels.rows.astype(np.int64), side)
+    cell_columns, across = np.divmod(labels.columns.astype(np.int64), side)
+    # A spare row and column of cells keep neighbours from wrapping round.
+    height, width = labels.grid.rows // side + 2, labels.grid.columns // side + 2
+    keys = ((labels.targets * height + cell_rows) * width + cell_columns) * side + down
+    order = np.argsort(keys, kind="stable")
+    keys, down, across = keys[order], down[order], across[order]
+    names, groups = np.unique(labels.groups, return_inverse=True)
+    cells, members = keys // side, groups[order]
+
+    same_cell = np.flatnonzero(np.diff(cells) == 0)
+    links = [(same_cell, same_cell + 1)]
+    for row_step, column_step in ((0, 1), (1, 0), (1, 1), (1, -1)):
+        # A pixel of the next cell is within the gap if its offset in that cell is smaller than
+        # ours in this one, along each axis that we step along.
+        offsets = across if column_step >= 0 else gap - across
+        least_so_far = np.minimum.accumulate(offsets - cells * side) + cells * side
+        neighbours = cells + row_step * width + column_step
+        last = np.searchsorted(keys, neighbours * side + (down if row_step else side)) - 1
+        near = cells[last] == neighbours
+        near &= last >= 0
+        if column_step:
+            near &= least_so_far[last] < offsets
+        links.append((np.flatnonzero(near), last[near]))
+
+    first, second = (members[np.concatenate(ends)] for ends in zip(*links, strict=True))
+    apart = first != second
+    graph = coo_array(
+        (np.ones(apart.sum(), bool), (first[apart], second[apart])), (len(names),) * 2
+    )
+    merged: Integers = connected_components(graph, directed=False)[1][groups]
+    return merged
+
+
+def groups_per_class(targets: Integers, groups: Integers) -> Integers:
+    """How many groups each class has, indexed by class."""
+    span = int(groups.max()) + 1
+    return np.bincount(np.unique(targets.astype(np.int64) * span + groups) // span)
+
+
+def deal_folds(targets: Integers, groups: Integers, folds: int, seed: int = 0) -> Integers:
+    """Each pixel's fold, from 0, with whole groups dealt to spread every class evenly.
+
+    A group that holds only classes found nowhere else is `NEVER_TESTED`.
+    """
+    rng = np.random.default_rng(seed)
+    groups = np.unique(groups, return_inverse=True)[1]
+    classes = int(targets.max()) + 1
+    pairs, sizes = np.unique(groups.astype(np.int64) * classes + targets, return_counts=True)
+    pair_groups, pair_classes = np.divmod(pairs, classes)
+    starts = np.searchsorted(pair_groups, np.arange(groups.max() + 2))
+    shared = np.bincount(pair_classes)[pair_classes] > 1
+    shares = sizes / np.bincount(targets)[pair_classes]
+
+    # Large groups go first, since they are the hardest to balance. The jitter varies the folds.
+    weights = np.bincount(pair_groups, sizes) * rng.lognormal(0, 0.5, len(starts) - 1)
+    order = np.argsort(-weights)
+    order = order[np.bincount(pair_groups, shared)[order] > 0]
+    dealt = np.full(len(weights), NEVER_TESTED)
+    held = np.zeros((classes, folds))
+    totals = rng.random(folds)
+    for group in order[:_DEALT_WITH_CARE]:
+        own = slice(starts[group], starts[group + 1])
+        fold = np.lexsort((totals, shares[own] @ held[pair_classes[own]]))[0]
+        held[pair_classes[own], fold] += shares[own]
+        totals[fold] += sizes[own].sum()
+        dealt[group] = fold
+    rest = order[_DEALT_WITH_CARE:]
+    rest = rest[np.argsort(pair_classes[starts[rest]], kind="stable")]
+    dealt[rest] = np.arange(len(rest)) % folds
+    return dealt[groups]
