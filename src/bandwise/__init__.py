@@ -7,6 +7,9 @@ from bandwise.errors import BandwiseError
 
 if TYPE_CHECKING:
     from bandwise.models.registry import create_network as create_network
+    from bandwise.models.registry import register_network as register_network
+    from bandwise.networks.spec import NetworkSpec as NetworkSpec
+    from bandwise.networks.spec import Recipe as Recipe
     from bandwise.scene.open_cube import open_cube as open_cube
     from bandwise.scene.read_labels import read_labels as read_labels
     from bandwise.workflows.classify import classify as classify
@@ -19,12 +22,15 @@ __version__ = "0.1.0"
 # Public names load on first use, so that the command line starts without NumPy or PyTorch.
 _HOMES = {
     "Model": "workflows.model",
+    "NetworkSpec": "networks.spec",
+    "Recipe": "networks.spec",
     "classify": "workflows.classify",
     "create_network": "models.registry",
     "fit": "workflows.model",
     "load_model": "workflows.model",
     "open_cube": "scene.open_cube",
     "read_labels": "scene.read_labels",
+    "register_network": "models.registry",
 }
 
 __all__ = ["BandwiseError", *_HOMES]

@@ -1,6 +1,8 @@
 """Every model by name. A model's module is imported only when the model is asked for."""
 
+from dataclasses import replace
 from importlib import import_module
+from importlib.metadata import EntryPoints, entry_points
 from typing import TYPE_CHECKING, Any
 
 from bandwise.errors import BandwiseError, unknown_name
@@ -47,16 +49,34 @@ _MODULES = {
     "hybrid-vit": "networks.hybrid_vit",
 }
 
+_registered: dict[str, "NetworkSpec"] = {}
+
+
+def register_network(spec: "NetworkSpec") -> None:
+    """Add a network of your own. It can then be trained, mapped, saved and studied by name."""
+    if spec.name in _MODULES:
+        raise BandwiseError(f"{spec.name!r} is a built-in model. Give your network another name.")
+    _registered[spec.name] = spec
+
+
+def _installed() -> EntryPoints:
+    return entry_points(group="bandwise.networks")
+
 
 def model_names() -> list[str]:
-    return list(_MODULES)
+    return list(dict.fromkeys([*_MODULES, *_registered, *sorted(_installed().names)]))
 
 
 def _entry(name: str) -> "ModelSpec | NetworkSpec":
-    if name not in _MODULES:
-        raise unknown_name("model", name, model_names())
-    specs: list[ModelSpec | NetworkSpec] = import_module(f"bandwise.{_MODULES[name]}").SPECS
-    return next(spec for spec in specs if spec.name == name)
+    if name in _MODULES:
+        specs: list[ModelSpec | NetworkSpec] = import_module(f"bandwise.{_MODULES[name]}").SPECS
+        return next(spec for spec in specs if spec.name == name)
+    if name not in _registered and name in _installed().names:
+        register_network(replace(_installed()[name].load(), name=name))
+    if name not in _registered:
+        refusal = unknown_name("model", name, model_names())
+        raise BandwiseError(f"{refusal} A network of your own needs --plugin FILE.py.")
+    return _registered[name]
 
 
 def model_spec(name: str) -> ModelSpec:

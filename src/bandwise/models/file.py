@@ -1,0 +1,159 @@
+"""The model file: safetensors, with a JSON description in its header. It holds no code."""
+
+import hashlib
+import json
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from bandwise import __version__
+from bandwise.arrays import Array
+from bandwise.errors import BandwiseError
+from bandwise.files import PathLike, atomic
+from bandwise.models.contract import State
+from bandwise.models.fitted import FittedModel
+from bandwise.models.registry import model_spec
+from bandwise.scene.bands import BandSet
+from bandwise.scene.legend import Legend
+from bandwise.scene.trained import TrainedPixels
+
+FORMAT_VERSION = 1
+
+
+def _contents(model: FittedModel) -> tuple[dict[str, Any], dict[str, Array]]:
+    state = model.classifier.state()
+    arrays = state.arrays | {
+        "cube.band_means": model.band_means,
+        "cube.band_deviations": model.band_deviations,
+    }
+    description = {
+        "name": model.name,
+        "classes": model.legend.to_json(),
+        "bands": asdict(model.bands),
+        "settings": model.settings,
+        "seed": model.seed,
+        "trained": model.trained.to_json(),
+        "state": state.values,
+    }
+    # safetensors copies an array's buffer as it lies, whatever its strides.
+    return description, {name: np.asarray(array, order="C") for name, array in arrays.items()}
+
+
+def _checksum(description: str, arrays: dict[str, Array]) -> str:
+    value = zlib.crc32(description.encode())
+    for name in sorted(arrays):
+        value = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, value)
+    return f"{value:08x}"
+
+
+def _tensors_and_header(model: FittedModel) -> tuple[dict[str, Array], dict[str, str]]:
+    description, arrays = _contents(model)
+    text = json.dumps(description | {"details": model.details})
+    return arrays, {
+        "format": "bandwise-model",
+        "format_version": str(FORMAT_VERSION),
+        "written_by": __version__,
+        "model": text,
+        "crc32": _checksum(text, arrays),
+    }
+
+
+def model_digest(model: FittedModel) -> str:
+    """Equal for models that give equal maps, whatever their timings and histories."""
+    description, arrays = _contents(model)
+    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for name in sorted(arrays):
+        digest.update(arrays[name].reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def model_bytes(model: FittedModel) -> bytes:
+    return safetensors.numpy.save(*_tensors_and_header(model))
+
+
+def save_model(model: FittedModel, path: PathLike) -> None:
+    arrays, header = _tensors_and_header(model)
+    with atomic(Path(path)) as scratch:
+        # safetensors makes a file that only its owner can read; keep the usual permissions.
+        scratch.touch()
+        mode = scratch.stat().st_mode
+        try:
+            safetensors.numpy.save_file(arrays, scratch, header)
+        except SafetensorError as error:
+            raise BandwiseError(f"Cannot write {path}: {error}. Is the disk full?") from error
+        scratch.chmod(mode)
+
+
+def _check_header(header: dict[str, str], source: str) -> None:
+    version = header.get("format_version", "")
+    if header.get("format") != "bandwise-model" or not version.isdecimal():
+        raise BandwiseError(
+            f"{source} is not a Bandwise model. Use the model.safetensors that classify wrote."
+        )
+    if int(version) > FORMAT_VERSION:
+        raise BandwiseError(
+            f"{source} has format version {version}, which is newer than this Bandwise can read "
+            f"({FORMAT_VERSION}). Upgrade Bandwise."
+        )
+
+
+def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> FittedModel:
+    if _checksum(header.get("model", ""), arrays) != header.get("crc32"):
+        raise BandwiseError(
+            f"{source} is damaged: its checksum does not match. Copy it again, or fit it again."
+        )
+    try:
+        stored = json.loads(header["model"])
+        means, deviations = arrays.pop("cube.band_means"), arrays.pop("cube.band_deviations")
+        bands: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in stored["bands"].items()
+        }
+        return FittedModel(
+            name=stored["name"],
+            classifier=model_spec(stored["name"]).restore(State(stored["state"], arrays)),
+            legend=Legend.from_json(stored["classes"]),
+            bands=BandSet(**bands),
+            settings=stored["settings"],
+            details=stored["details"],
+            seed=stored["seed"],
+            trained=TrainedPixels.from_json(stored["trained"]),
+            band_means=means,
+            band_deviations=deviations,
+        )
+    except BandwiseError as error:
+        raise BandwiseError(f"Cannot open {source}. {error}") from error
+    except (LookupError, TypeError, ValueError, RuntimeError, zlib.error) as error:
+        raise BandwiseError(
+            f"{source} does not hold the model that it describes ({error!r}). Fit it again."
+        ) from error
+
+
+def read_model(path: PathLike) -> FittedModel:
+    if not Path(path).is_file():
+        raise BandwiseError(
+            f"There is no model file at {path}. Name the model.safetensors that classify wrote."
+        )
+    try:
+        with safe_open(path, "numpy") as file:
+            header = file.metadata() or {}
+            _check_header(header, str(path))
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, TypeError) as error:
+        raise BandwiseError(
+            f"{path} is damaged or is not a safetensors model file ({error}). "
+            "Use the model.safetensors that classify wrote; pickles are never opened."
+        ) from error
+    return _rebuild(header, arrays, str(path))
+
+
+def model_from_bytes(data: bytes) -> FittedModel:
+    """The inverse of `model_bytes`, for sending a model to another process."""
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
+    _check_header(header, "The model")
+    return _rebuild(header, safetensors.numpy.load(data), "the model")

@@ -1,0 +1,56 @@
+"""What the SVM and the forest share: each pixel's principal components, and a grid's folds."""
+
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from bandwise.arrays import Floats, Integers, Mask
+from bandwise.assess.groups import NEVER_TESTED, deal_folds
+from bandwise.assess.splits import thin
+from bandwise.features.projection import Projection, principal_axes
+from bandwise.models.contract import Training
+from bandwise.models.neighbourhoods import features_at
+from bandwise.models.settings import Settings
+
+PAPER = "Seyrek and Uysal 2024, doi:10.15446/esrj.v28n2.105296"
+
+
+class PixelwiseSettings(Settings):
+    components: int = Field(15, ge=1, description="Whitened principal components.")
+    max_pixels: int = Field(20_000, ge=2, description="More training pixels are thinned to this.")
+    search_pixels: int = Field(1_200, ge=2, description="The sample that the grid search uses.")
+    search_folds: int = Field(3, ge=2, le=20, description="Folds of the grid search.")
+
+
+class Sample(NamedTuple):
+    features: Floats
+    targets: Integers
+
+
+def training_sample(
+    training: Training, settings: PixelwiseSettings
+) -> tuple[Projection, Sample, list[str]]:
+    """The projection, the training pixels under it, and notes on any that were left out."""
+    statistics = training.cube.statistics
+    axes = principal_axes(statistics.covariance, settings.components, whiten=True)
+    projection = Projection(statistics.mean, axes)
+    labels = training.labels.take(thin(training.labels.targets, settings.max_pixels, training.seed))
+    notes = []
+    if len(labels) < len(training.labels):
+        notes.append(
+            f"The model was fitted on {len(labels):,} of the {len(training.labels):,} training "
+            "pixels; the max_pixels setting changes that."
+        )
+    features = features_at(training.cube, projection, labels.rows, labels.columns)
+    return projection, Sample(features, labels.targets), notes
+
+
+def search_folds(
+    sample: Sample, settings: PixelwiseSettings, seed: int
+) -> tuple[Sample, list[Mask]]:
+    """A bounded sample and its held-out pixels per fold. Every fold trains on every class."""
+    kept = thin(sample.targets, settings.search_pixels, seed)
+    small = Sample(sample.features[kept], sample.targets[kept])
+    dealt = deal_folds(small.targets, np.arange(kept.sum()), settings.search_folds, seed)
+    return small, [dealt == fold for fold in np.unique(dealt) if fold != NEVER_TESTED]
