@@ -20,6 +20,9 @@ class Audit:
     counts: dict[str, Any] = field(default_factory=dict)
     """The same facts for JSON."""
 
+    def plus(self, *notes: str, **counts: Any) -> "Audit":
+        return Audit((*self.notes, *notes), self.counts | counts)
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -64,3 +67,21 @@ class Labels:
         ids = np.full(self.grid.shape, self.legend.nodata, self.legend.dtype)
         ids[self.rows, self.columns] = self.ids
         return ids
+
+    def summary(self) -> dict[str, Any]:
+        """The audit, with the pixels and groups of each class, as JSON."""
+        size, targets = len(self.legend), self.targets
+        pixels = np.bincount(targets, minlength=size)
+        pairs = np.unique(self.groups.astype(np.int64) * size + targets)
+        groups = np.bincount(pairs % size, minlength=size)
+        return {
+            "name": self.name,
+            "pixels": len(self),
+            "groups": len(np.unique(self.groups)),
+            "classes": [
+                entry | {"pixels": int(pixels[position]), "groups": int(groups[position])}
+                for position, entry in enumerate(self.legend.to_json())
+            ],
+            "audit": self.audit.counts,
+            "notes": list(self.audit.notes),
+        }

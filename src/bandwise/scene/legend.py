@@ -12,6 +12,10 @@ from bandwise.arrays import Integers
 
 Colour = tuple[int, int, int]
 
+MAX_CLASSES = 2_000
+MAX_ID = 2**31 - 1
+MAX_LABELLED_PIXELS = 200_000_000
+
 _PALETTE = (
     "e6194b 3cb44b ffe119 4363d8 f58231 911eb4 42d4f4 f032e6 bfef45 fabed4 "
     "469990 dcbeff 9a6324 fffac8 800000 aaffc3 808000 ffd8b1 000075 a9a9a9"
@@ -34,6 +38,11 @@ class LabelClass:
     id: int
     name: str
     colour: Colour
+
+    @property
+    def named(self) -> bool:
+        """Whether the user gave a name, as opposed to a number alone."""
+        return self.name != f"class {self.id}"
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bandwise.arrays import Integers
 from bandwise.scene.grid import Grid
+from bandwise.scene.labels import Labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,19 +20,43 @@ class TrainedPixels:
     """Ascending row-major indices on that grid."""
     fingerprint: str
     """That cube's `fingerprint`, which recognises it when it has no georeference."""
+    ids: Integers | None = None
+    """Each pixel's class, from which the position-only control is made."""
+
+    @classmethod
+    def of(
+        cls, fingerprint: str, labels: Labels, validation: Labels | None = None
+    ) -> "TrainedPixels":
+        seen = [labels] if validation is None else [labels, validation]
+        flat, first = np.unique(np.concatenate([part.flat for part in seen]), return_index=True)
+        ids = np.concatenate([part.ids for part in seen])[first]
+        return cls(labels.grid, flat, fingerprint, ids)
 
     def to_json(self) -> dict[str, Any]:
-        # Labelled pixels come in runs, so their steps compress a thousandfold.
-        steps = np.diff(self.flat, prepend=0).astype("<i8")
         return {
             "grid": self.grid.to_json(),
             "fingerprint": self.fingerprint,
-            "count": len(steps),
-            "steps": base64.b64encode(zlib.compress(steps.tobytes())).decode(),
+            "count": len(self.flat),
+            "steps": _pack(self.flat),
+            "ids": None if self.ids is None else _pack(self.ids),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "TrainedPixels":
-        packed = base64.b64decode(stored["steps"])
-        steps = np.frombuffer(zlib.decompressobj().decompress(packed, 8 * stored["count"]), "<i8")
-        return cls(Grid.from_json(stored["grid"]), np.cumsum(steps), stored["fingerprint"])
+        grid, count = Grid.from_json(stored["grid"]), stored["count"]
+        ids = None if stored["ids"] is None else _unpack(stored["ids"], count)
+        return cls(grid, _unpack(stored["steps"], count), stored["fingerprint"], ids)
+
+
+def _pack(values: Integers) -> str:
+    # Labelled pixels come in runs, so their steps compress a thousandfold. Scattered ones leave
+    # the high bytes zero, so each byte plane is stored whole.
+    steps = np.diff(values.astype(np.int64), prepend=0).astype("<i8")
+    planes = steps.view(np.uint8).reshape(-1, 8).T
+    return base64.b64encode(zlib.compress(planes.tobytes(), 3)).decode()
+
+
+def _unpack(text: str, count: int) -> Integers:
+    planes = zlib.decompressobj().decompress(base64.b64decode(text), max(8 * count, 1))
+    steps = np.frombuffer(planes, np.uint8).reshape(8, count).T.copy().view("<i8")
+    return np.cumsum(steps, dtype=np.int64)

@@ -1,0 +1,144 @@
+"""How a class map records its legend and training pixels, and reading any tool's map."""
+
+import base64
+import json
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, takewhile
+from pathlib import Path
+
+import numpy as np
+
+from bandwise.arrays import Array, Integers
+from bandwise.errors import BandwiseError
+from bandwise.files import PathLike
+from bandwise.scene.cube import Cube
+from bandwise.scene.grid import Grid, Window
+from bandwise.scene.label_files.id_raster import IdRaster
+from bandwise.scene.label_files.rasters import array_raster, open_raster
+from bandwise.scene.legend import MAX_CLASSES, LabelClass, Legend
+from bandwise.scene.matching import means_no_class
+from bandwise.scene.trained import TrainedPixels
+
+_KEY = "bandwise_map_{}"
+_VERSION = 1
+_TAG_LENGTH = 8_000  # GDAL stops reading an ENVI header at a line of 10,000 characters.
+_MAX_RECORD_BYTES = 2**30
+
+
+def map_tags(legend: Legend, trained: TrainedPixels | None, cube: Cube) -> dict[str, str]:
+    """Tags for the map of `cube`, fit for a GeoTIFF, an ENVI header or a PNG's text chunks."""
+    if trained is not None and None in (trained.grid.transform, cube.grid.transform):
+        # Without a georeference, only the values say whether this is the ground that trained it.
+        same = trained.grid.shape == cube.grid.shape and trained.fingerprint == cube.fingerprint
+        trained = trained if same else None
+    record = {
+        "version": _VERSION,
+        "legend": legend.to_json(),
+        "trained": None if trained is None else trained.to_json(),
+    }
+    # GDAL drops an ENVI value that holds "=".
+    text = base64.b64encode(zlib.compress(json.dumps(record).encode())).decode().rstrip("=")
+    return {
+        _KEY.format(part): text[start : start + _TAG_LENGTH]
+        for part, start in enumerate(range(0, len(text), _TAG_LENGTH))
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMap:
+    """A map, read by window."""
+
+    raster: IdRaster
+    recorded: Legend | None = None
+    """The model's legend, in a map that Bandwise made."""
+    trained: TrainedPixels | None = None
+
+    @property
+    def name(self) -> str:
+        return self.raster.name
+
+    @property
+    def grid(self) -> Grid:
+        return self.raster.grid
+
+    @cached_property
+    def legend(self) -> Legend:
+        """The recorded classes, or else those that the raster holds."""
+        if self.recorded is not None:
+            return self.recorded
+        found: set[int] = set()
+        for _, values in self.raster.tiles():
+            flat = values.ravel()
+            # Maps are made of runs, so their first pixels are far fewer to sort.
+            present = np.unique(flat[np.append(True, flat[1:] != flat[:-1])])
+            found.update(self.raster.whole_numbers(present[self.raster.has_data(present)]).tolist())
+            if len(found) > MAX_CLASSES:
+                raise BandwiseError(
+                    f"{self.name} holds more than {MAX_CLASSES:,} values. Give a map of classes."
+                )
+        if means_no_class(self.raster.names.get(0, "")):
+            found.discard(0)
+        if not found:
+            raise BandwiseError(f"{self.name} holds only no-data. Give a map of classes.")
+        return Legend.of(found, self.raster.names, self.raster.colours)
+
+    @cached_property
+    def shown(self) -> Legend:
+        """Every value that is ground: the classes, and what a Bandwise model rejected."""
+        if self.recorded is None:
+            return self.legend
+        unknown = LabelClass(self.recorded.unknown, "unknown", (128, 128, 128))
+        return Legend(tuple(sorted([*self.recorded, unknown], key=lambda entry: entry.id)))
+
+    def positions(self, values: Array) -> Integers:
+        """Each value's position in `shown`; no-data is one past the last."""
+        ids = self.shown.ids
+        found = np.minimum(np.searchsorted(ids, values), len(ids) - 1)
+        strange = ids[found] != values
+        if self.recorded is not None:
+            edited = values[
+                strange & self.raster.has_data(values) & (values != self.recorded.nodata)
+            ]
+            if len(edited):
+                raise BandwiseError(
+                    f"{self.name} holds the value {edited[0]}, which is not in its recorded "
+                    "legend. If you edited the map, save it again without its metadata."
+                )
+        found[strange] = len(ids)
+        return found
+
+    def tiles(self) -> Iterator[tuple[Window, Integers, Integers]]:
+        """Each tile as runs along its rows: the window, their starts (row-major) and positions."""
+        for window, values in self.raster.tiles():
+            changes = np.ones(values.shape, bool)
+            np.not_equal(values[:, 1:], values[:, :-1], out=changes[:, 1:])
+            starts = np.flatnonzero(changes)
+            yield window, starts, self.positions(values.ravel()[starts])
+
+
+def open_map(source: PathLike | Array) -> ClassMap:
+    if isinstance(source, np.ndarray):
+        return ClassMap(array_raster(source, "the map array"))
+    if not Path(source).exists():
+        raise BandwiseError(f"The map {source} does not exist. Check the path.")
+    raster = open_raster(Path(source))
+    if raster.coloured:
+        raise BandwiseError(f"{source} is a colour picture. Give the map as one band of class ids.")
+    parts = (raster.tags.get(_KEY.format(part), "") for part in count())
+    if not (text := "".join(takewhile(bool, parts))):
+        return ClassMap(raster)
+    try:
+        packed = base64.b64decode(text + "==")
+        record = json.loads(zlib.decompressobj().decompress(packed, _MAX_RECORD_BYTES))
+        if record["version"] != _VERSION:
+            raise ValueError(f"it has version {record['version']}; upgrade Bandwise")
+        trained = record["trained"] and TrainedPixels.from_json(record["trained"])
+        return ClassMap(raster, Legend.from_json(record["legend"]), trained)
+    except (ValueError, KeyError, TypeError, zlib.error) as error:
+        raise BandwiseError(
+            f"Cannot read the record of classes and training pixels in {source} ({error}). "
+            "Make the map again."
+        ) from error

@@ -1,0 +1,1 @@
+"""Readers of label rasters, vector features, point tables and ENVI regions of interest."""

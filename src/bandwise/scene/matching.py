@@ -1,0 +1,86 @@
+"""Matching the classes of two files."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import count, islice
+
+import numpy as np
+
+from bandwise.errors import BandwiseError
+from bandwise.scene.labels import Labels
+from bandwise.scene.legend import LabelClass, Legend, default_colour
+
+_NO_CLASS = {"unclassified", "unlabelled", "unlabeled", "background", "no data", "nodata", "undefined", "unknown", "none", "masked pixels", "class 0"}  # fmt: skip
+
+
+def name_key(name: str) -> str:
+    """What two typings of one name have in common: `Bare_soil ` is `bare soil`."""
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
+
+
+def means_no_class(name: str) -> bool:
+    return name_key(name) in _NO_CLASS
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    shown = [str(item) for item in islice(items, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def match_classes(
+    known: Legend, known_name: str, other: Legend, other_name: str, *, own_ids: bool = True
+) -> tuple[Legend, list[int], list[str]]:
+    """The known legend grown by the other's classes, each of those classes' id in it, and notes.
+
+    Classes match by name, and by id where either has no name. `own_ids` is false where the ids
+    of either side were made up for names, and so mean nothing to the other.
+    """
+    by_name = {name_key(entry.name): entry for entry in reversed(known.classes) if entry.named}
+    by_id = {entry.id: entry for entry in known}
+    spare = (i for i in count(max([0, *by_id, *other.ids.tolist()]) + 1))
+    ids, added, by_number = [], [], []
+    for entry in other:
+        # A column of names may hold a typed number too.
+        typed = int(entry.name) if re.fullmatch(r"-?\d{1,10}", entry.name) else None
+        twin = by_id.get(entry.id)
+        if twin is not None and name_key(twin.name) == name_key(entry.name):
+            match = twin
+        elif entry.named and name_key(entry.name) in by_name:
+            match = by_name[name_key(entry.name)]
+        elif typed in by_id:
+            match = by_id[typed]
+        elif twin is not None and own_ids and not (entry.named and twin.named):
+            match = twin
+            by_number.append(f"{entry.id} = {entry.name if entry.named else twin.name}")
+        else:
+            new = entry.id if own_ids and twin is None else next(spare)
+            colour = entry.colour
+            if any(colour == taken.colour for taken in known):
+                colour = default_colour(len(known) + len(added))
+            match = LabelClass(new, entry.name, colour)
+            added.append(match)
+        ids.append(match.id)
+    if len(added) == len(other):
+        raise BandwiseError(
+            f"{other_name} and {known_name} have no class in common. The first has "
+            f"{listed(other.names)}; the second has {listed(known.names)}. Use the same names or "
+            "the same numbers in both, or choose another --label-field."
+        )
+    notes = []
+    if by_number:
+        notes.append(f"Only one file names its classes, so they match by id: {listed(by_number)}.")
+    if added:
+        missing = listed(entry.name for entry in added)
+        notes.append(f"{other_name} has classes that {known_name} lacks: {missing}.")
+    return Legend(tuple(sorted([*known, *added], key=lambda entry: entry.id))), ids, notes
+
+
+def recoded(labels: Labels, legend: Legend, name: str, *, own_ids: bool = True) -> Labels:
+    """The labels with another file's ids, and with its legend grown by the classes it lacks."""
+    own_ids = own_ids and labels.audit.counts.get("own_ids", True)
+    grown, ids, notes = match_classes(legend, name, labels.legend, labels.name, own_ids=own_ids)
+    return replace(
+        labels, ids=np.array(ids)[labels.targets], legend=grown, audit=labels.audit.plus(*notes)
+    )

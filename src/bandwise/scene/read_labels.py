@@ -1,0 +1,90 @@
+"""Labels from any source, laid on a cube's grid and audited."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bandwise.arrays import Integers, Mask
+from bandwise.errors import BandwiseError
+from bandwise.scene import ground
+from bandwise.scene.cube import Cube
+from bandwise.scene.grid import Grid
+from bandwise.scene.label_files.id_raster import IdRaster
+from bandwise.scene.label_files.raster_labels import raster_labels
+from bandwise.scene.label_files.rasters import array_raster, open_raster
+from bandwise.scene.labels import Labels
+from bandwise.scene.matching import listed, recoded
+
+
+def read_labels(
+    source: Any,
+    cube: Any,
+    *,
+    field: str | None = None,
+    group_field: str | None = None,
+    layer: str | None = None,
+    unlabelled: str | float | None = None,
+) -> Labels:
+    """Read labels onto the grid of `cube`, leaving out those on its no-data pixels.
+
+    `source` is a file, an array of ids, a GeoDataFrame, `Labels` or a data set's name. `cube` is
+    a `Cube`, a `Grid`, or anything that `open_cube` takes. `field` and `group_field` name the
+    attributes that hold the class and the group, `layer` the layer, array or band to read, and
+    `unlabelled` the values that are no class: one, several with commas between, or "none".
+    """
+    if not isinstance(cube, Cube | Grid):
+        from bandwise.scene.open_cube import open_cube
+
+        cube = open_cube(cube)
+    grid = cube if isinstance(cube, Grid) else cube.grid
+    valid_at = None if isinstance(cube, Grid) else cube.valid_at
+    if isinstance(source, str) and isinstance(cube, Cube) and not Path(source).is_file():
+        from bandwise.scene.datasets import find_dataset
+
+        if (dataset := find_dataset(source)) is not None:
+            source = dataset.labels(cube)
+    if isinstance(source, Labels):
+        return _on_valid_data(source, valid_at)
+    raster = (
+        open_raster(Path(source), layer)
+        if isinstance(source, str | os.PathLike)
+        else array_raster(np.asanyarray(source), "the label array")
+    )
+    return _on_valid_data(raster_labels(raster, grid, None), valid_at)
+
+
+def pair_labels(train: Labels, test: Labels) -> tuple[Labels, Labels]:
+    """Give training and test labels one legend, and take shared pixels out of the test set."""
+    test = recoded(test, train.legend, train.name, own_ids=train.audit.counts.get("own_ids", True))
+    shared = np.isin(test.flat, train.flat, assume_unique=True)
+    if shared.all():
+        raise BandwiseError(
+            f"Every pixel of {test.name} is also in {train.name}, so none is left to test on. "
+            "Give other test labels, or let --split hold some out."
+        )
+    count = int(shared.sum())
+    notes = [f"Left out {count:,} test pixels that are also training pixels."] if count else []
+    audit = test.audit.plus(*notes, pixels_shared_with_training=count)
+    return replace(train, legend=test.legend), replace(test.take(~shared), audit=audit)
+
+
+def _on_valid_data(labels: Labels, valid_at: Callable[[Integers, Integers], Mask] | None) -> Labels:
+    if not len(labels):
+        raise BandwiseError(f"{labels.name} labels no pixel of the image. {labels.audit.notes[0]}")
+    if valid_at is None or (valid := valid_at(labels.rows, labels.columns)).all():
+        return labels
+    if not valid.any():
+        raise BandwiseError(
+            f"Every label in {labels.name} lies where the image has no data. "
+            "Check that the two belong together, and any --mask."
+        )
+    kept, lost = labels.take(valid), int((~valid).sum())
+    notes = [f"Left out {lost:,} labelled pixels where the image has no data."]
+    legend = labels.legend.only(kept.ids)
+    if emptied := [entry.name for entry in labels.legend if entry not in legend.classes]:
+        notes.append(f"No usable pixel is left of: {listed(emptied)}.")
+    return replace(kept, legend=legend, audit=labels.audit.plus(*notes, pixels_on_nodata=lost))
