@@ -1,0 +1,1 @@
+"""One module per file format. Each turns a file into a `Source`."""

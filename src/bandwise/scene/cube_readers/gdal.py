@@ -1,0 +1,198 @@
+"""GeoTIFF, VRT mosaics, URLs and whatever else GDAL opens."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from affine import Affine
+from rasterio.enums import ColorInterp, Interleaving, MaskFlags
+from rasterio.env import get_gdal_config, set_gdal_config
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+
+from bandwise.arrays import Array, Mask
+from bandwise.errors import BandwiseError, unknown_name
+from bandwise.scene.cube_readers.source import MAX_BANDS, Bands, Source, check_shape
+from bandwise.scene.cube_readers.wavelengths import from_band_names, in_nanometres
+from bandwise.scene.grid import Window
+
+_CACHE_BYTES = 1 << 26
+
+
+def open_dataset(address: str) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            return rasterio.open(address)
+    except (RasterioError, UnicodeError) as error:
+        raise BandwiseError(
+            f"Cannot open {address} as a cube: {str(error).rstrip('.')}. Check that it is whole, "
+            "and that it is ENVI (with its .hdr), GeoTIFF, MATLAB, HDF5, NetCDF, .npy or another "
+            "format that GDAL reads."
+        ) from error
+
+
+def georeference(dataset: Any) -> tuple[Affine | None, str | None]:
+    if dataset.transform.is_identity or dataset.transform.is_degenerate:
+        return None, None
+    return dataset.transform, dataset.crs.to_wkt() if dataset.crs else None
+
+
+class _Raster:
+    """Lends each reading thread a handle of its own, as GDAL requires."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._idle: list[Any] = []
+
+    @contextmanager
+    def _handle(self) -> Iterator[Any]:
+        try:
+            dataset = self._idle.pop()
+        except IndexError:
+            dataset = open_dataset(self._address)
+        try:
+            yield dataset
+        except RasterioError as error:
+            raise BandwiseError(
+                f"Cannot read {self._address}: {error.__cause__ or error} "
+                "It is damaged or cut short, or a file that it refers to is. Copy it again."
+            ) from error
+        self._idle.append(dataset)
+
+    def read(self, window: Window, bands: Bands) -> Array:
+        with self._handle() as dataset:
+            indexes = dataset.indexes if bands is None else [band + 1 for band in bands]
+            size, dtype = (window.rows, window.columns), dataset.dtypes[0]
+            # GDAL copies fastest into a buffer that is laid out as the file is.
+            if dataset.interleaving == Interleaving.pixel:
+                values = np.empty((*size, len(indexes)), dtype)
+            else:
+                values = np.empty((len(indexes), *size), dtype).transpose(1, 2, 0)
+            dataset.read(indexes, out=values.transpose(2, 0, 1), window=_ranges(window))
+        return values
+
+    def unmasked(self, window: Window) -> Mask:
+        with self._handle() as dataset:
+            return np.asarray(dataset.read_masks(1, window=_ranges(window)) > 0)
+
+
+def _ranges(window: Window) -> tuple[tuple[int, int], ...]:
+    return tuple((part.start, part.stop) for part in window.slices)
+
+
+def _band_tags(dataset: Any, key: str, domain: str | None = None) -> list[str] | None:
+    """Each band's value of a tag, if every band has it."""
+    values = []
+    for index in dataset.indexes:
+        tags = {name.lower(): text for name, text in dataset.tags(index, ns=domain).items()}
+        if key not in tags:
+            return None
+        values.append(tags[key])
+    return values
+
+
+def _numbers(dataset: Any, key: str, domain: str | None = None) -> list[float] | None:
+    """One number per band, from band tags or from an ENVI-style list on the whole file."""
+    tags = {name.lower(): text for name, text in (dataset.tags() | dataset.tags(ns="ENVI")).items()}
+    listed = tags.get(key) or tags.get(key + "s", "")
+    texts = _band_tags(dataset, key, domain) or listed.strip("{}[] ").split(",")
+    try:
+        return [float(text.split()[0]) for text in texts] if len(texts) == dataset.count else None
+    except (ValueError, IndexError):
+        return None
+
+
+def _wavelengths(dataset: Any) -> tuple[float, ...] | None:
+    if centres := _numbers(dataset, "wavelength"):
+        tags = dataset.tags(ns="ENVI") | dataset.tags() | dataset.tags(1)
+        return in_nanometres(centres, tags.get("wavelength_units"))
+    if centres := _numbers(dataset, "central_wavelength_um", "IMAGERY"):
+        return in_nanometres(centres, "um")
+    return from_band_names(dataset.descriptions)
+
+
+def _source(name: str, address: str, dataset: Any) -> Source:
+    shape = (dataset.height, dataset.width, dataset.count)
+    check_shape(name, shape)
+    if len(set(dataset.dtypes)) > 1 or "complex" in dataset.dtypes[0]:
+        raise BandwiseError(
+            f"{name} has bands of type {', '.join(sorted(set(dataset.dtypes)))}, and a cube needs "
+            "one type of real number. Convert it, such as with gdal_translate -ot Float32."
+        )
+    raster = _Raster(address)
+    alpha = [band for band, kind in enumerate(dataset.colorinterp) if kind == ColorInterp.alpha]
+    # GDAL calls the fourth of any four 8-bit bands alpha, whatever it holds.
+    if dataset.count == 4:
+        alpha = []
+    flags = dataset.mask_flag_enums[0]
+    areas = [raster.unmasked] if flags == [MaskFlags.per_dataset] else []
+    if alpha:
+        areas.append(lambda window: raster.read(window, alpha[:1])[:, :, 0] > 0)
+    good = _numbers(dataset, "bbl") or []
+    return Source(
+        name,
+        shape,
+        np.dtype(dataset.dtypes[0]),
+        raster.read,
+        dataset.block_shapes[0],
+        tuple(Path(file).absolute() for file in dataset.files if Path(file).is_file()),
+        *georeference(dataset),
+        wavelengths_nm=_wavelengths(dataset),
+        bad_bands=(*alpha, *(band for band, flag in enumerate(good) if not flag)),
+        nodata=dataset.nodata,
+        scales=np.array(dataset.scales),
+        offsets=np.array(dataset.offsets),
+        areas=tuple(areas),
+    )
+
+
+def _pages(first: Source, addresses: Sequence[str]) -> Source:
+    """A TIFF with a page for each band. Thumbnails and the like, of other sizes, are left out."""
+    pages, names = [], []
+    for address in addresses[: MAX_BANDS + 1]:
+        with open_dataset(address) as page:
+            if (*page.shape, page.count) == first.shape and page.dtypes[0] == first.dtype:
+                pages.append(address)
+                tags = page.tags()
+                names.append(page.descriptions[0] or tags.get("TIFFTAG_IMAGEDESCRIPTION"))
+
+    def read(window: Window, bands: Bands) -> Array:
+        chosen = range(len(pages)) if bands is None else bands
+        # A handle kept for every page would pass the system's limit on open files.
+        planes = [_Raster(pages[band]).read(window, None)[:, :, 0] for band in chosen]
+        return np.stack(planes).transpose(1, 2, 0)
+
+    shape = (*first.shape[:2], len(pages))
+    return replace(first, shape=shape, read=read, wavelengths_nm=from_band_names(names))
+
+
+def _subdataset(name: str, addresses: Sequence[str], variable: str | None) -> str:
+    named = {address.rsplit(":", 1)[-1].strip('"/'): address for address in addresses}
+    if variable is None and len(named) > 1:
+        raise BandwiseError(
+            f"{name} holds several arrays: {', '.join(named)}. Choose one with --variable."
+        )
+    if variable is not None and variable not in named:
+        raise unknown_name(f"array in {name}", variable, named)
+    return named[variable] if variable else addresses[0]
+
+
+def open_gdal(name: str, address: str, variable: str | None = None) -> Source:
+    with open_dataset(address) as dataset:
+        listed = dataset.tags(ns="SUBDATASETS")
+        parts = [listed[f"SUBDATASET_{n + 1}_NAME"] for n in range(len(listed) // 2)]
+        if not dataset.count and parts:
+            return open_gdal(name, _subdataset(name, parts, variable))
+        source = _source(name, address, dataset)
+        if dataset.driver == "GTiff" and dataset.count == 1 and parts:
+            source = _pages(source, parts)
+    # GDAL's cache is shared by the process, and by default grows to 5 % of the machine's memory.
+    large = np.prod(source.shape, dtype=float) * source.dtype.itemsize > _CACHE_BYTES
+    if large and "GDAL_CACHEMAX" not in os.environ:
+        set_gdal_config("GDAL_CACHEMAX", min(get_gdal_config("GDAL_CACHEMAX"), _CACHE_BYTES))
+    return source

@@ -1,0 +1,110 @@
+"""A first look at a cube's values, which finds its dead bands."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bandwise.arrays import Array, Integers
+from bandwise.errors import BandwiseError
+from bandwise.scene.cube_readers.source import Source
+from bandwise.scene.sampling import gather, lattices
+from bandwise.scene.validity import filled, missing, valid_pixels
+
+_EXACT_VALUES = 1 << 23
+_SAMPLE_VALUES = 1 << 21
+_MOST_PIXELS = 1 << 16
+_ENOUGH_PIXELS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    pixels: Array
+    """Stored values (pixels, bands) of the valid pixels that were seen."""
+    valid_share: float
+    exact: bool
+    """Whether every pixel was seen."""
+    empty: tuple[int, ...]
+    """Bands without data in all or much of the scene."""
+    constant: tuple[int, ...]
+
+
+def _look(source: Source, pixels: float, bands: Integers) -> tuple[Array, int, Array]:
+    """The sampled pixels that hold anything, how many were sampled, and one of the others."""
+    found, seen = [np.empty((0, source.shape[2]), source.dtype)], 0
+    blank, room = found[0], 2 * _EXACT_VALUES // source.shape[2]
+    for rows, columns in lattices(source, pixels):
+        seen += len(rows) * len(columns)
+        for _, _, values, inside in gather(source, rows, columns):
+            candidates = values if len(bands) == source.shape[2] else values[:, :, bands]
+            empty = filled(candidates)
+            if (gaps := missing(candidates, source.nodata)) is not None:
+                empty |= (gaps | (candidates == 0)).all(axis=2)
+            if not len(blank) and empty.any():
+                blank = candidates[empty][0]
+            if room > 0:
+                found.append(values[inside & ~empty])
+                room -= len(found[-1])
+    return np.concatenate(found), seen, blank
+
+
+def _empty_bands(values: Array, nodata: float | None) -> Integers:
+    """The bands with the most gaps: as many as must go for half the pixels to be complete."""
+    gaps = missing(values, nodata)
+    if gaps is None:
+        return np.empty(0, int)
+    counts = gaps.sum(axis=0)
+    for limit in np.unique(counts)[::-1]:
+        if gaps[:, counts <= limit].any(axis=1).mean() <= 0.5:
+            return np.flatnonzero(counts > limit)
+    return np.flatnonzero(counts == len(values))
+
+
+def _assess(source: Source, values: Array, seen: int, bands: Integers) -> Survey:
+    def of(chosen: Integers) -> Array:
+        return values if len(chosen) == source.shape[2] else values.take(chosen, axis=1)
+
+    empty = bands[_empty_bands(of(bands), source.nodata)]
+    live = bands = np.setdiff1d(bands, empty)
+    # A dead band can hide a zero border, and that border can hide another dead band.
+    for _ in range(2):
+        valid = valid_pixels(of(live), source.nodata)
+        values = values if valid.all() else values[valid]
+        if not len(values):
+            break
+        varying = bands[(values.min(axis=0) != values.max(axis=0))[bands]]
+        if len(varying) in (0, len(live)):
+            break
+        live = varying
+    constant = bands[~(values != values[:1]).any(axis=0)[bands]]
+    exact = seen == source.window.pixels
+    return Survey(values, len(values) / seen, exact, (*empty.tolist(),), (*constant.tolist(),))
+
+
+def survey(source: Source, bands: Integers) -> Survey:
+    """Look at these bands in all of a small cube, and in a sample of a large one.
+
+    The sample grows until it has met enough data, so a mosaic may be nearly all no-data.
+    """
+    pixels = source.window.pixels
+    if pixels * source.shape[2] > _EXACT_VALUES:
+        pixels = min(max(_SAMPLE_VALUES // source.shape[2], _ENOUGH_PIXELS), _MOST_PIXELS)
+    while True:
+        values, seen, blank = _look(source, pixels, bands)
+        result = _assess(source, values, seen, bands)
+        if result.exact or len(result.pixels) >= _ENOUGH_PIXELS // 2:
+            break
+        pixels *= 8
+    if len(result.pixels):
+        spectra = result.pixels[:, bands]
+        if len(result.constant) < len(bands) or (spectra != spectra[0, 0]).any():
+            return result
+        blank = spectra[0]
+    if len(blank) and not len(values) - len(result.pixels):
+        found = f"holds one constant value ({blank[0]:g}), and so no valid pixel,"
+    else:
+        found = "has no valid pixel"
+    where = "inside the mask" if source.areas else "in the whole scene"
+    raise BandwiseError(
+        f"{source.name} {found} {where}: there is nothing to classify. "
+        "Check that it was cut from ground that the sensor covered."
+    )

@@ -1,0 +1,61 @@
+"""Which stored values are measurements, and which only fill a gap."""
+
+from typing import Any
+
+import numpy as np
+
+from bandwise.arrays import Array, Mask
+
+# Nothing measured is this large, and headers round fills such as -9.22e18 and -3.4e38.
+_HUGE = 1e18
+_FEWEST_BANDS_TO_TELL_FILL = 4
+
+
+def _declared(dtype: np.dtype[Any], nodata: float | None) -> Any:
+    """The no-data value in the stored type, or None if single values cannot be told by it."""
+    # Dark ground is truly zero in some bands, so zero means no-data only in all bands at once.
+    if not nodata or not abs(nodata) < (_HUGE if dtype.kind == "f" else np.inf):
+        return None
+    if dtype.kind == "f":
+        return dtype.type(nodata) if abs(nodata) <= float(np.finfo(dtype).max) else None
+    limits = np.iinfo(dtype)
+    return dtype.type(nodata) if limits.min <= nodata <= limits.max and nodata % 1 == 0 else None
+
+
+def missing(values: Array, nodata: float | None) -> Mask | None:
+    """Values that are no-data, NaN or infinite. None, found quickly, if there are none."""
+    declared = _declared(values.dtype, nodata)
+    wide = values.dtype.kind == "f" or values.dtype.itemsize == 8
+    if not values.size or (declared is None and not wide):
+        return None
+    low, high = float(values.min()), float(values.max())
+    found = None
+    if not -_HUGE < low <= high < _HUGE:
+        limit = np.float32(_HUGE)
+        found = ~((values < limit) & (values > -limit))
+    if declared is not None and not (float(declared) < low or float(declared) > high):
+        found = values == declared if found is None else found | (values == declared)
+    return found
+
+
+def filled(values: Array) -> Mask:
+    """Pixels (..., bands) with zero, or another customary fill, in every band."""
+    first = values[..., 0]
+    suspect: Mask = first == 0
+    if values.shape[-1] >= _FEWEST_BANDS_TO_TELL_FILL and values.dtype.itemsize > 1:
+        level = first.astype(np.float64)
+        # AVIRIS pads its flight lines with -50.
+        suspect |= (level <= -999) | (level == -50) | (level == 32767) | (level == 65535)
+    if suspect.any():
+        suspect &= first == values[..., values.shape[-1] // 2]
+        spectra = values[suspect]
+        suspect[suspect.copy()] = (spectra == spectra[:, :1]).all(axis=1)
+    return suspect
+
+
+def valid_pixels(values: Array, nodata: float | None) -> Mask:
+    """Pixels (..., bands) that have a measurement in every band."""
+    invalid = filled(values)
+    if (gaps := missing(values, nodata)) is not None:
+        invalid |= gaps.any(axis=-1)
+    return ~invalid
