@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from torch import nn
 
@@ -32,6 +32,7 @@ class Recipe:
     schedule: Literal["constant", "plateau", "cosine", "cosine-restarts", "inverse-time"] = (
         "constant"
     )
+    """A plateau is one of validation accuracy or, with no validation, of the training loss."""
     warmup: float = 0.0
     """The share of the steps over which the rate rises."""
     minimum_learning_rate: float = 0.0
@@ -46,6 +47,19 @@ class Recipe:
     augmentation: Literal["none", "flips", "flips-and-turns"] = "none"
     pretraining_epochs: int = 0
     """Epochs of the module's `pretraining_loss` on unlabelled patches, before training."""
+    pretraining_learning_rate: float | None = None
+    """The peak of a 5 % warm-up and a cosine decay. With none, `learning_rate`."""
+    time_limit: float | None = None
+    """Seconds. A run that would take longer passes through its schedule faster."""
+
+
+class Preparation(NamedTuple):
+    """What a network makes of the class names before it is built."""
+
+    options: dict[str, Any]
+    """JSON values that `build` receives beside its settings."""
+    initialise: Callable[[Any], None] = lambda module: None
+    """Called on the new module. What it sets must be in the module's `state_dict`."""
 
 
 @dataclass(frozen=True)
@@ -78,3 +92,8 @@ class NetworkSpec:
     preprocessing: Preprocessing = "whitened-pca"
     padding: Literal["constant", "reflect", "symmetric", "edge"] = "constant"
     recipe: Recipe = field(default_factory=Recipe)
+    prepare: Callable[..., Preparation] | None = None
+    """`prepare(class_names, **options)` runs before training, and never when a model is loaded.
+
+    Its annotated keyword-only parameters also become settings.
+    """

@@ -1,0 +1,179 @@
+"""Any network as a model: its settings, its checks, its training and its restoring."""
+
+import hashlib
+import json
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from bandwise import __version__
+from bandwise.errors import BandwiseError
+from bandwise.features.projection import Projection
+from bandwise.models.contract import Fit, ModelSpec, State, Training
+from bandwise.models.devices import resolve_device
+from bandwise.models.network_classifier import WEIGHTS, NetworkClassifier
+from bandwise.models.training.cost import patch_cost
+from bandwise.models.training.preprocessing import feature_count, fit_projection
+from bandwise.models.training.runtime import (
+    SkipInitialisation,
+    cuda_arithmetic,
+    denormals_flushed,
+    seeded,
+)
+from bandwise.models.training.samples import read_samples
+from bandwise.models.training.settings import NetworkSettings, settings_class
+from bandwise.models.training.trainer import Trainer
+from bandwise.networks.spec import NetworkSpec, Preparation
+from bandwise.progress import log
+from bandwise.scene.cube import Cube
+
+# The Indian Pines scene, at which `bandwise models` states a network's size.
+_LISTED_BANDS, _LISTED_CLASSES = 200, 16
+
+_settings_class = cache(settings_class)
+
+
+def as_model_spec(spec: NetworkSpec) -> ModelSpec:
+    return ModelSpec(
+        name=spec.name,
+        family=spec.family,
+        paper=spec.paper,
+        settings=_settings_class(spec),
+        fit=partial(_fit, spec),
+        restore=partial(_restore, spec),
+        quick=False,
+        check=partial(_check, spec),
+        describe=partial(_describe, spec),
+    )
+
+
+def _parameters(module: nn.Module) -> int:
+    return sum(weight.numel() for weight in module.parameters())
+
+
+def _unfilled(
+    spec: NetworkSpec, bands: int, patch: int, classes: int, options: dict[str, Any]
+) -> nn.Module:
+    with seeded(0), SkipInitialisation():
+        return spec.build(bands, patch, classes, **options)
+
+
+def _prepare(spec: NetworkSpec, settings: NetworkSettings, names: list[str]) -> Preparation:
+    if spec.prepare is None:
+        return Preparation({})
+    return spec.prepare(names, **settings.options(spec.prepare))
+
+
+def _describe(spec: NetworkSpec) -> dict[str, Any]:
+    module = _unfilled(spec, spec.components or _LISTED_BANDS, spec.patch, _LISTED_CLASSES, {})
+    return {"patch": spec.patch, "components": spec.components, "parameters": _parameters(module)}
+
+
+def _check(spec: NetworkSpec, cube: Cube, settings: NetworkSettings) -> None:
+    bands = len(cube.bands.used)
+    count = feature_count(spec.preprocessing, bands, settings.components)
+    if not count:
+        raise BandwiseError(
+            f"{spec.name} needs at least four bands and four components, and was given {bands} "
+            f"bands of {cube.name} and components={settings.components}."
+        )
+    options = settings.options(spec.build) | _prepare(spec, settings, ["land", "water"]).options
+    try:
+        module = _unfilled(spec, count, settings.patch, 2, options)
+    except BandwiseError as error:
+        if settings.components is None or bands >= settings.components:
+            raise
+        raise BandwiseError(
+            f"{error} With {bands} usable bands, {cube.name} gives only {count} components."
+        ) from None
+    if settings.recipe().pretraining_epochs and not hasattr(module, "pretraining_loss"):
+        raise BandwiseError(f"{spec.name} has no pretraining. Leave pretraining_epochs at 0.")
+
+
+def _trial(spec: NetworkSpec, module: nn.Module, patch: torch.Tensor, classes: int) -> None:
+    """Refuse a network that was built for a size which it cannot in fact take."""
+    size = f"patch={patch.shape[-1]} with {patch.shape[1]} components"
+    try:
+        with torch.no_grad():
+            shape = tuple(module(patch).shape)
+    except RuntimeError as error:
+        raise BandwiseError(f"{spec.name} cannot take {size}: {error}") from error
+    if shape != (1, classes):
+        raise BandwiseError(
+            f"{spec.name} must give one patch logits of shape (1, {classes}), and gave {shape}."
+        )
+
+
+def _fit(spec: NetworkSpec, training: Training, settings: NetworkSettings) -> Fit:
+    device, recipe, patch = resolve_device(training.device), settings.recipe(), settings.patch
+    names = training.labels.legend.names
+    prepared = _prepare(spec, settings, names)
+    projection = fit_projection(training.cube, spec.preprocessing, settings.components)
+    used, notes = settings.model_dump(mode="json"), []
+    if settings.components not in (None, projection.features):
+        used["components"] = projection.features
+        notes.append(
+            f"{spec.name} uses {projection.features} components, not {settings.components}: "
+            f"{training.cube.name} has {len(projection.centre)} usable bands."
+        )
+        log.info(notes[-1])
+    with seeded(training.seed, device), torch.enable_grad():
+        options = settings.options(spec.build) | prepared.options
+        module = spec.build(projection.features, patch, len(names), **options).eval()
+        prepared.initialise(module)
+        example = torch.rand(1, projection.features, patch, patch)
+        _trial(spec, module, example, len(names))
+        multiply_adds, patch_bytes = patch_cost(module, example)
+        samples = read_samples(
+            training,
+            projection,
+            patch,
+            spec.padding,
+            validation_share=recipe.validation,
+            unlabelled=bool(recipe.pretraining_epochs) or hasattr(module, "auxiliary_loss"),
+            device=device,
+        )
+        identity = json.dumps([__version__, spec.name, used, names, training.seed, samples.digest])
+        shapes = str([(name, weight.shape) for name, weight in module.state_dict().items()])
+        with denormals_flushed(), cuda_arithmetic(device, tf32=True):
+            details = Trainer(spec.name, module.to(device), recipe, samples, training.seed).run(
+                training.checkpoint, hashlib.sha256((identity + shapes).encode()).hexdigest()
+            )
+    if details["cut_short"]:
+        notes.append(
+            f"The time limit of {recipe.time_limit:g} s cut training short, at epoch "
+            f"{details['epochs_run']} of {recipe.epochs}."
+        )
+        log.info(notes[-1])
+    details |= {
+        "parameters": _parameters(module),
+        "multiply_adds": multiply_adds,
+        "validation_pixels": len(samples.validation),
+        "device": device,
+        "notes": notes,
+    }
+    values = {
+        "patch": patch,
+        "classes": len(names),
+        "options": {name: used[name] for name in settings.options(spec.build)},
+        "prepared": prepared.options,
+        "patch_bytes": patch_bytes,
+    }
+    return Fit(NetworkClassifier(module, projection, spec.padding, values), used, details)
+
+
+def _restore(spec: NetworkSpec, state: State) -> NetworkClassifier:
+    values, projection = state.values, Projection.from_arrays(state.arrays)
+    settings = _settings_class(spec).parse(spec.name, values["options"])
+    options = settings.options(spec.build) | values["prepared"]
+    module = _unfilled(spec, projection.features, values["patch"], values["classes"], options)
+    weights = {
+        name.removeprefix(WEIGHTS): torch.from_numpy(np.require(array, requirements="AW"))
+        for name, array in state.arrays.items()
+        if name.startswith(WEIGHTS)
+    }
+    module.load_state_dict(weights, assign=True)
+    return NetworkClassifier(module, projection, spec.padding, values)

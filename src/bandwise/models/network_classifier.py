@@ -1,0 +1,141 @@
+"""A trained network as a `Classifier`."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bandwise.arrays import Floats, Integers, Mask
+from bandwise.features.projection import Projection
+from bandwise.models.contract import Classifier, Padding, Scores, State
+from bandwise.models.devices import resolve_device
+from bandwise.models.training.patches import Patches, read_patches
+from bandwise.models.training.runtime import cuda_arithmetic
+from bandwise.parallel import chunks
+from bandwise.scene.cube import Cube
+
+Forward = Callable[[Tensor], Tensor]
+
+WEIGHTS = "network."
+_CPU_BATCH_BYTES = 24_000_000
+_GPU_BATCH_BYTES = 1_000_000_000
+_DENSE_BYTES = 160_000_000
+
+
+class NetworkClassifier(Classifier):
+    """`values` holds the network's patch, classes, options and `patch_bytes`."""
+
+    def __init__(
+        self, module: nn.Module, projection: Projection, padding: Padding, values: dict[str, Any]
+    ) -> None:
+        self.module = module.eval()
+        self.projection, self.padding, self._values = projection, padding, values
+        self.patch: int = values["patch"]
+        self.halo = self.patch // 2
+        self.device = next(module.parameters()).device.type
+
+    def to(self, device: str) -> None:
+        if (device := resolve_device(device)) != self.device:
+            self.module.to(device)
+            self.device = device
+            for prepared in ("_dense", "_frozen"):
+                vars(self).pop(prepared, None)
+
+    @cached_property
+    def _dense(self) -> Forward | None:
+        prepare = getattr(self.module, "dense", None)
+        with torch.no_grad(), cuda_arithmetic(self.device, tf32=False):
+            return prepare() if prepare else None
+
+    @cached_property
+    def _frozen(self) -> Forward:
+        prepare = getattr(self.module, "frozen", None)
+        return prepare() if prepare else self.module
+
+    @cached_property
+    def _weight_bytes(self) -> int:
+        return sum(weight.nbytes for weight in self.module.parameters())
+
+    @property
+    def batch_size(self) -> int:
+        """Activations should stay in cache, but a batch must also repay reading the weights."""
+        budget = max(_CPU_BATCH_BYTES, self._weight_bytes // 2)
+        budget = budget if self.device == "cpu" else _GPU_BATCH_BYTES
+        return int(np.clip(budget // self._values["patch_bytes"], 4, 4096))
+
+    def working_memory(self, rows: int, columns: int) -> int:
+        tile = 4 * self.projection.features * (rows + self.patch) * (columns + self.patch)
+        tile += rows * columns * (12 * self._values["classes"] + 4 * self.patch + 40)
+        # Kernels copy their operands into their own layouts, and `frozen` copies weights.
+        batches = 3 * self.batch_size * self._values["patch_bytes"] + self._weight_bytes
+        dense = _DENSE_BYTES if hasattr(self.module, "dense") else 0
+        return int(tile + max(batches, dense) + 32_000_000)
+
+    def _box(self, features: Floats, wanted: Mask) -> tuple[Tensor, Mask]:
+        """Only the part of a tile that the wanted pixels' patches span, on the device."""
+        down, across = np.flatnonzero(wanted.any(axis=1)), np.flatnonzero(wanted.any(axis=0))
+        box = features[down[0] : down[-1] + self.patch, across[0] : across[-1] + self.patch]
+        tile = torch.from_numpy(np.require(box, np.float32, "CW")).to(self.device)
+        return tile, wanted[down[0] : down[-1] + 1, across[0] : across[-1] + 1]
+
+    def _by_patch(self, forward: Forward, tile: Tensor, wanted: Mask) -> Tensor:
+        down, across = np.nonzero(wanted)
+        corners = (down * tile.shape[1] + across).astype(np.int32)
+        starts = corners[:, None] + np.arange(self.patch, dtype=np.int32) * tile.shape[1]
+        patches = Patches(tile.flatten(0, 1), torch.from_numpy(starts).to(self.device))
+        results = None
+        for part in chunks(len(patches), self.batch_size):
+            result = forward(patches.cut(part))
+            if results is None:
+                results = result.new_empty(len(patches), result.shape[1])
+            results[part] = result
+        return cast(Tensor, results)
+
+    def logits(self, features: Floats, wanted: Mask) -> Tensor:
+        """(wanted pixels, classes), on the network's device, for the arguments of `score`."""
+        tile, wanted = self._box(features, wanted)
+        # Shared work costs a pixel about as much as eight positions of one patch.
+        pays = np.count_nonzero(wanted) * max(self.patch**2 / 8, 3) >= tile.shape[:2].numel()
+        with torch.no_grad(), cuda_arithmetic(self.device, tf32=False):
+            if not (pays and self._dense):
+                return self._by_patch(self._frozen, tile, wanted)
+            logits = self._dense(tile).flatten(0, 1)
+        if wanted.all():
+            return logits
+        return logits[torch.from_numpy(np.flatnonzero(wanted)).to(self.device)]
+
+    def score(self, features: Floats, valid: Mask, wanted: Mask) -> Scores:
+        probabilities = self.logits(features, wanted).softmax(1).cpu().numpy()
+        return Scores(probabilities.argmax(axis=1), probabilities)
+
+    def embed(self, features: Floats, valid: Mask, wanted: Mask) -> Floats:
+        """(wanted pixels, width): what the last layer receives, for the arguments of `score`."""
+        calls: list[tuple[bool, Tensor]] = []
+
+        def note(layer: nn.Module, inputs: tuple[Tensor, ...], output: object) -> None:
+            if isinstance(output, Tensor) and output.shape[1:].numel() == self._values["classes"]:
+                calls.append((getattr(layer, "bias", None) is not None, inputs[0]))
+
+        def last_input(patches: Tensor) -> Tensor:
+            calls.clear()
+            logits = self.module(patches)
+            # A low-rank adapter beside the last layer has no bias.
+            _, last = max(reversed(calls), key=lambda call: call[0], default=(False, logits))
+            return last.flatten(1)
+
+        with ExitStack() as hooks, torch.no_grad(), cuda_arithmetic(self.device, tf32=False):
+            for layer in self.module.modules():
+                if list(layer.parameters(recurse=False)):
+                    hooks.enter_context(layer.register_forward_hook(note))
+            return self._by_patch(last_input, *self._box(features, wanted)).cpu().numpy()
+
+    def state(self) -> State:
+        weights = {
+            WEIGHTS + name: tensor.cpu().contiguous().numpy()
+            for name, tensor in self.module.state_dict().items()
+        }
+        return State(self._values, self.projection.to_arrays() | weights)

@@ -1,0 +1,1 @@
+"""The one trainer that serves every network, and its parts."""

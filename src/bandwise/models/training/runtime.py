@@ -1,0 +1,94 @@
+"""PyTorch's process-wide switches, set for one job and then put back."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from threadpoolctl import ThreadpoolController
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+# Random generators and GPU switches belong to the process, so threads take turns.
+_turn = threading.RLock()
+_OMP_PAUSE_SOFT = 1
+
+
+def random_state(device: str) -> dict[str, Tensor]:
+    return {
+        name: (torch if name == "cpu" else getattr(torch, name)).get_rng_state()
+        for name in {"cpu", device}
+    }
+
+
+def set_random_state(state: dict[str, Tensor]) -> None:
+    for name, values in state.items():
+        (torch if name == "cpu" else getattr(torch, name)).set_rng_state(values.clone())
+
+
+@contextmanager
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    with _turn:
+        before = random_state(device)
+        torch.default_generator.manual_seed(seed)
+        if device != "cpu":
+            getattr(torch, device).manual_seed(seed)
+        try:
+            yield
+        finally:
+            set_random_state(before)
+
+
+@contextmanager
+def cuda_arithmetic(device: str, *, tf32: bool) -> Iterator[None]:
+    """Repeatable kernels. TF32 keeps three digits: enough to train, too few to map exactly."""
+    with ExitStack() as stack:
+        if device == "cuda":
+            stack.enter_context(_turn)
+            for owner, switch, value in (
+                (torch.backends.cuda.matmul, "allow_tf32", tf32),
+                (torch.backends.cudnn, "allow_tf32", tf32),
+                (torch.backends.cudnn, "deterministic", True),
+                (torch.backends.cudnn, "benchmark", False),
+            ):
+                stack.callback(setattr, owner, switch, getattr(owner, switch))
+                setattr(owner, switch, value)
+        yield
+
+
+@contextmanager
+def denormals_flushed() -> Iterator[None]:
+    """Small gradients and moments sink into a range that many processors compute slowly."""
+    pools = ThreadpoolController().select(prefix="libgomp").lib_controllers
+
+    def flush(on: bool) -> None:
+        torch.set_flush_denormal(on)
+        # The mode belongs to a thread, and GNU OpenMP's workers inherit it only as they start.
+        for pool in pools:
+            if retire_workers := getattr(pool.dynlib, "omp_pause_resource_all", None):
+                retire_workers(_OMP_PAUSE_SOFT)
+
+    before = bool(torch.tensor(torch.finfo(torch.float32).tiny, device="cpu") / 2 == 0)
+    flush(True)
+    try:
+        yield
+    finally:
+        flush(before)
+
+
+class SkipInitialisation(TorchFunctionMode):
+    """Leaves parameters unfilled, and their memory untouched. Buffers are built as usual."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        target = args[0] if args else kwargs.get("tensor")
+        name = getattr(func, "__name__", "")
+        in_place = name.endswith("_") and not name.endswith(("__", "requires_grad_"))
+        return target if in_place and isinstance(target, nn.Parameter) else func(*args, **kwargs)
