@@ -89,20 +89,22 @@ def steps(plan: Plan, region: Window, scene: Window, halo: int) -> Iterator[Step
 
 
 def _project_cell(cube: Cube, classifier: Classifier, cell: Window, held: _Features) -> None:
-    def project(piece: Window) -> None:
-        spectra, valid = cube.spectra(piece)
-        if valid.any():
+    def project(queue: Iterator[Window]) -> None:
+        for piece in queue:
+            spectra, valid = cube.spectra(piece)
+            if not valid.any():
+                continue
             values = classifier.project(spectra.reshape(piece.pixels, -1)).reshape(*valid.shape, -1)
             target = held.part(piece)
             target.values[...], target.valid[...] = values, valid
             target.values[~valid] = 0
+            del spectra, values
 
     shape = piece_shape(cube, cell.columns)
     # Pieces of one block follow each other, so that the reader decodes it once.
     outer = max(shape[0], cube.block_shape[0]), max(shape[1], cube.block_shape[1])
     pieces = [piece for block in aligned(cell, outer) for piece in aligned(block, shape)]
-    queue = iter(pieces)
-    thread_map(lambda _: [project(piece) for piece in queue], range(readers(cube))[: len(pieces)])
+    thread_map(project, [iter(pieces)] * min(readers(cube), len(pieces)))
 
 
 def _project_region(
@@ -111,7 +113,7 @@ def _project_region(
     halo, depth = classifier.halo, 2 * classifier.halo
     above: dict[int, _Features] = {}
     before = None
-    corner = todo[0].cell
+    corner, last = todo[0].cell, todo[-1].cell
     for cell, tiles in todo:
         up, left = min(depth, cell.row - corner.row), min(depth, cell.column - corner.column)
         window = Window(cell.row - up, cell.column - left, cell.rows + up, cell.columns + left)
@@ -125,10 +127,10 @@ def _project_region(
         _project_cell(cube, classifier, cell, held)
         if halo:
             bottom, right = cell.row + cell.rows, cell.column + cell.columns
-            if bottom < todo[-1].cell.row + 1:
+            if cell.row < last.row:
                 edge = Window(bottom - depth, cell.column, depth, cell.columns)
                 above[cell.column] = held.part(edge).copy()
-            if right < todo[-1].cell.column + 1:
+            if cell.column < last.column:
                 before = held.part(Window(window.row, right - depth, window.rows, depth)).copy()
         yield held, tiles
 
@@ -186,9 +188,9 @@ def map_steps(
     cells = _project_region(cube, fitted.classifier, todo)
     with ThreadPoolExecutor(1, "bandwise-reader") as reader:
         coming = None
-        for _ in todo:
+        for left in reversed(range(len(todo))):
             held, tiles = coming.result() if coming else next(cells)
-            coming = reader.submit(next, cells) if read_ahead and _ is not todo[-1] else None
+            coming = reader.submit(next, cells) if read_ahead and left else None
             for tile in tiles:
                 yield tile, _score(fitted, held, tile, cube.grid.window, probabilities)
             del held
@@ -207,7 +209,7 @@ def map_tiles(
     for region in plan.regions(scene):
         todo = pending_steps(plan, region, scene, fitted.classifier.halo, finished)
         # An array has no disk to wait for, and a reader would only take cores from the scorer.
-        read_ahead = getattr(cube, "origin", None) is not None
+        read_ahead = cube.origin is not None
         yield from map_steps(cube, fitted, todo, probabilities=probabilities, read_ahead=read_ahead)
 
 
@@ -235,8 +237,8 @@ def map_to_arrays(
         closing(map_tiles(cube, fitted, plan, probabilities=probabilities)) as tiles,
     ):
         for tile, mapped in tiles:
-            for target, layer in zip(whole, mapped, strict=True):
-                if target is not None:
-                    target[tile.slices] = layer
+            whole.ids[tile.slices], whole.confidence[tile.slices] = mapped.ids, mapped.confidence
+            if whole.probabilities is not None:
+                whole.probabilities[tile.slices] = mapped.probabilities
             advance(tile.pixels)
     return whole

@@ -15,6 +15,8 @@ Shape = tuple[int, int]
 # Spectra are read in pieces small enough to be projected while they are still in cache.
 _PIECE_VALUES = 1 << 20
 _LARGEST_PIECE_VALUES = 1 << 24
+# What a reader of raw files maps at a time.
+_MAPPED_BYTES = 1 << 24
 # The fixed cost of a call to `score`, in pixels that could have been scored in the same time.
 _TILE_COST = 2000
 
@@ -69,7 +71,7 @@ def reading_memory(cube: Cube, features: int) -> int:
     block = _block(cube)
     stored = cube.shape[2] * cube.dtype.itemsize
     piece = pixels * (2 * stored + 9 * cube.shape[2] + 4 * features)
-    return readers(cube) * (piece + 2 * block[0] * block[1] * stored)
+    return readers(cube) * (piece + max(2 * block[0] * block[1] * stored, _MAPPED_BYTES))
 
 
 def _sizes(length: int, block: int, smallest: int) -> list[int]:

@@ -1,0 +1,182 @@
+"""Rasters that are too large to hold, written block by block as cloud-optimised GeoTIFFs."""
+
+import errno
+import re
+import shutil
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+
+from bandwise.arrays import Array
+from bandwise.mapping.memory import GDAL_CACHE
+from bandwise.parallel import thread_count
+from bandwise.scene.grid import Grid, Window
+from bandwise.scene.legend import LabelClass
+
+_STRIP_PIXELS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Raster:
+    grid: Grid
+    dtype: np.dtype[Any]
+    nodata: float | None
+    read: Callable[[Window], Array]
+    """Gives (rows, columns) or (rows, columns, bands)."""
+    descriptions: tuple[str, ...]
+    """One per band."""
+    classes: tuple[LabelClass, ...] = ()
+    """What the values mean, if they are classes."""
+    tags: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def block(self) -> int:
+        return 512 if len(self.descriptions) <= 4 else 256
+
+    def bands(self, window: Window) -> Array:
+        return np.moveaxis(np.atleast_3d(self.read(window)), 2, 0)
+
+    def blocks(self) -> Iterator[Window]:
+        return self.grid.window.tiles(self.block, self.block)
+
+    def strips(self) -> Iterator[Window]:
+        columns = self.grid.columns
+        return self.grid.window.tiles(max(_STRIP_PIXELS // columns, 1), columns)
+
+
+def ranges(window: Window) -> tuple[tuple[int, int], ...]:
+    """A window as rasterio takes it."""
+    return tuple((part.start, part.stop) for part in window.slices)
+
+
+def sidecar(path: Path) -> Path:
+    return path.with_name(f"{path.name}.aux.xml")
+
+
+def _incomplete(cause: object) -> OSError:
+    return OSError(errno.ENOSPC, f"the disk seems to be full ({cause})")
+
+
+@contextmanager
+def drafts(beside: Path, size: int) -> Iterator[Path]:
+    """A folder with room for `size` bytes of intermediate files, and GDAL set up to write."""
+    free = shutil.disk_usage(beside.parent).free
+    if free < size:
+        raise _incomplete(f"{size / 1e6:,.0f} MB are needed and {free / 1e6:,.0f} MB are free")
+    with (
+        TemporaryDirectory(prefix="draft-", dir=beside.parent) as folder,
+        rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE, GDAL_PAM_ENABLED=True),
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+    ):
+        try:
+            yield Path(folder)
+        except (CPLE_BaseError, RasterioIOError) as error:
+            raise _incomplete(error.__cause__ or error) from error
+
+
+def write_plain(path: Path, raster: Raster, *, driver: str = "GTiff", tiled: bool = False) -> None:
+    """Write an uncompressed raster, in strips for the readers that go line by line."""
+    grid, count = raster.grid, len(raster.descriptions)
+    tiling = {"tiled": True, "blockxsize": raster.block, "blockysize": raster.block}
+    with rasterio.open(
+        path,
+        "w",
+        driver=driver,
+        height=grid.rows,
+        width=grid.columns,
+        count=count,
+        dtype=raster.dtype,
+        nodata=raster.nodata,
+        crs=grid.crs,
+        transform=grid.transform,
+        # Three or four bands of bytes would otherwise be declared as colours.
+        **(
+            {**tiling, "photometric": "minisblack"}
+            if tiled and count > 1
+            else tiling
+            if tiled
+            else {}
+        ),
+    ) as file:
+        file.descriptions = tuple(map(printable, raster.descriptions))
+        file.update_tags(**raster.tags)
+        if raster.classes and count == 1 and driver == "GTiff" and raster.dtype.itemsize <= 2:
+            colours = {entry.id: (*entry.colour, 255) for entry in raster.classes}
+            file.write_colormap(1, {int(raster.nodata or 0): (0, 0, 0, 0)} | colours)
+        for window in raster.blocks() if tiled else raster.strips():
+            file.write(raster.bands(window), window=ranges(window))
+
+
+def verify(path: Path, raster: Raster, windows: Iterator[Window]) -> None:
+    """GDAL can close a file that it failed to finish without a word, so read it back."""
+    with rasterio.open(path) as file:
+        for window in windows:
+            if file.read(window=ranges(window)).tobytes() != raster.bands(window).tobytes():
+                raise _incomplete("the file did not read back as written")
+
+
+def write_cog(path: Path, raster: Raster) -> None:
+    size = raster.grid.window.pixels * raster.dtype.itemsize * len(raster.descriptions)
+    with drafts(path, size) as folder:
+        write_plain(folder / "plain.tif", raster, tiled=True)
+        rasterio.shutil.copy(
+            folder / "plain.tif",
+            path,
+            driver="COG",
+            blocksize=raster.block,
+            compress="DEFLATE",
+            level=1,
+            predictor="NO" if raster.classes else "YES",
+            overview_resampling="MODE" if raster.classes else "AVERAGE",
+            bigtiff="IF_SAFER",
+            # Each thread holds blocks of every band.
+            num_threads=min(thread_count(), 4) if len(raster.descriptions) <= 4 else 1,
+        )
+        verify(path, raster, raster.blocks())
+    if raster.classes:
+        write_class_names(path, raster)
+
+
+def printable(text: str) -> str:
+    """XML cannot hold control characters, even escaped."""
+    return re.sub("[\x00-\x1f\ufffe\uffff]", " ", text)
+
+
+def write_class_names(path: Path, raster: Raster) -> None:
+    """Add names and colours to the sidecar, where GDAL, QGIS and ArcGIS look for them."""
+    add = ElementTree.SubElement
+    file = sidecar(path)
+    root = ElementTree.parse(file).getroot() if file.exists() else ElementTree.Element("PAMDataset")
+    # GDAL's codes for each column's type and usage.
+    fields = [("Value", 0, 5), ("Class", 2, 2), ("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8)]
+    for number in range(1, len(raster.descriptions) + 1):
+        band = root.find(f"PAMRasterBand[@band='{number}']")
+        if band is None:
+            band = add(root, "PAMRasterBand", band=str(number))
+        names = {entry.id: printable(entry.name) for entry in raster.classes}
+        if raster.dtype.itemsize <= 2:
+            categories = add(band, "CategoryNames")
+            for value in range(max(names) + 1):
+                add(categories, "Category").text = names.get(value, "")
+        table = add(band, "GDALRasterAttributeTable", tableType="thematic")
+        for index, definition in enumerate(fields):
+            column = add(table, "FieldDefn", index=str(index))
+            for tag, text in zip(("Name", "Type", "Usage"), definition, strict=True):
+                add(column, tag).text = str(text)
+        for index, entry in enumerate(raster.classes):
+            row = add(table, "Row", index=str(index))
+            for cell in (entry.id, names[entry.id], *entry.colour):
+                add(row, "F").text = str(cell)
+    ElementTree.indent(root)
+    file.write_text(ElementTree.tostring(root, encoding="unicode"), encoding="utf-8")

@@ -1,0 +1,91 @@
+"""The promise that `--memory` makes about the process's peak resident size."""
+
+import math
+import re
+
+import numpy as np
+import psutil
+
+from bandwise.errors import BandwiseError
+from bandwise.mapping.plan import make_plan, reading_memory
+from bandwise.models.contract import DEFAULT_MEMORY, Classifier
+from bandwise.models.fitted import FittedModel
+from bandwise.progress import log
+from bandwise.scene.cube import Cube
+
+GDAL_CACHE = 1 << 26
+# GDAL's cache, its compressors and overview buffers, thread stacks and late imports.
+_RESERVE = GDAL_CACHE + 48_000_000
+# Allocators keep some freed memory, in proportion to what was in use.
+_SLACK = 1.15
+
+
+def parse_memory(size: str | int | None) -> int | None:
+    """Bytes, from a number of them or from text such as "2GB", "1.5 GiB" or "800m"."""
+    if not isinstance(size, str):
+        return size
+    match = re.fullmatch(r"(\d{1,15}\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", size.strip().lower())
+    if not match or not float(match[1]):
+        raise BandwiseError(f"Cannot read --memory {size!r}. Give a size such as 2GB or 800MB.")
+    unit = math.pow(1024 if match[3] else 1000, " kmgt".index(match[2] or " "))
+    return round(float(match[1]) * unit)
+
+
+def format_memory(size: float) -> str:
+    """Text that `parse_memory` reads as at least this size."""
+    if size > 1e9:
+        return f"{math.ceil(size / 1e7) / 100:g}GB"
+    return f"{math.ceil(size / 1e6)}MB" if size >= 1e6 else f"{math.ceil(size)}B"
+
+
+def resident() -> int:
+    return int(psutil.Process().memory_info().rss)
+
+
+def room_within(limit: int) -> int:
+    """Bytes that a plan may use, given what the process holds now."""
+    return int((limit - resident() - _RESERVE) / _SLACK)
+
+
+def warm_up(classifier: Classifier) -> None:
+    """Score one pixel, so that the libraries and kernels that this loads are counted."""
+    side = 2 * classifier.halo + 1
+    features = np.zeros((side, side, classifier.projection.features), np.float32)
+    classifier.score(features, np.ones((side, side), bool), np.ones((1, 1), bool))
+
+
+def check_memory(
+    memory: int | None,
+    cube: Cube,
+    fitted: FittedModel | None = None,
+    *,
+    extra: int = 0,
+    tile_size: int | None = None,
+) -> int:
+    """The limit in force: the one given, if the work fits it, or the default, raised if need be.
+
+    The work is reading the cube, mapping it if a model is given, and `extra` bytes beside.
+    """
+    if fitted is None:
+        work = reading_memory(cube, cube.shape[2])
+    else:
+        warm_up(fitted.classifier)
+        work = make_plan(cube, fitted.classifier, len(fitted.legend), 0, tile_size=tile_size).memory
+    needed = resident() + _RESERVE + int(_SLACK * (work + extra))
+    if needed <= (DEFAULT_MEMORY if memory is None else memory):
+        return memory or DEFAULT_MEMORY
+    if memory is not None:
+        # The process's size varies a little from run to run, and the figure must still do.
+        enough = format_memory(math.ceil(needed * 1.03 / 1e7) * 1e7)
+        other = ", or a smaller --tile-size" if tile_size else ""
+        raise BandwiseError(
+            f"--memory {format_memory(memory)} is too small for {cube.name}: this run needs "
+            f"about {enough}. Pass --memory {enough} or more{other}."
+        )
+    # The least that would do makes tiles so small that most of the time goes to halos.
+    raised = math.ceil((needed + DEFAULT_MEMORY // 4) / 1e8) * 10**8
+    log.info(
+        f"This run needs more than the default {format_memory(DEFAULT_MEMORY)} of memory, "
+        f"so the limit is {format_memory(raised)}."
+    )
+    return raised
