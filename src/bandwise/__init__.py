@@ -13,24 +13,34 @@ if TYPE_CHECKING:
     from bandwise.scene.open_cube import open_cube as open_cube
     from bandwise.scene.read_labels import read_labels as read_labels
     from bandwise.workflows.classify import classify as classify
+    from bandwise.workflows.evaluate import evaluate as evaluate
     from bandwise.workflows.model import Model as Model
     from bandwise.workflows.model import fit as fit
     from bandwise.workflows.model import load_model as load_model
+    from bandwise.workflows.predict import predict as predict
+    from bandwise.workflows.result import Result as Result
+    from bandwise.workflows.sample import sample as sample
+    from bandwise.workflows.study.run import study as study
 
 __version__ = "0.1.0"
 
 # Public names load on first use, so that the command line starts without NumPy or PyTorch.
 _HOMES = {
     "Model": "workflows.model",
+    "Result": "workflows.result",
     "NetworkSpec": "networks.spec",
     "Recipe": "networks.spec",
     "classify": "workflows.classify",
     "create_network": "models.registry",
+    "evaluate": "workflows.evaluate",
     "fit": "workflows.model",
     "load_model": "workflows.model",
     "open_cube": "scene.open_cube",
+    "predict": "workflows.predict",
     "read_labels": "scene.read_labels",
     "register_network": "models.registry",
+    "sample": "workflows.sample",
+    "study": "workflows.study.run",
 }
 
 __all__ = ["BandwiseError", *_HOMES]

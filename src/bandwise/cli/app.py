@@ -41,11 +41,12 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and turn a user's mistake into one message and status 1."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="bandwise")
+        app(arguments, prog_name="bandwise", obj=arguments)
     except (BandwiseError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

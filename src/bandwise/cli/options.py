@@ -1,9 +1,10 @@
 """Options that several commands share."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 CubeArgument = Annotated[
     str, Argument(metavar="CUBE", help="A cube's file or URL, or a data set's name.")
@@ -36,6 +37,10 @@ Unlabelled = Annotated[
     str | None, Option(metavar="VALUE", help="The label value that is no class, or 'none'.")
 ]
 
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting; `bandwise models NAME` lists them."),
+]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds every random choice.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda|mps", help="Where networks run.")]
 Memory = Annotated[
@@ -50,6 +55,22 @@ Plugins = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
+    """Values stay text: each model's settings convert them to their own types."""
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise BadParameter(f"write KEY=VALUE, not {pair!r}.", param_hint="--set")
+    parts = (pair.partition("=") for pair in pairs or ())
+    return {key.strip().replace("-", "_"): value.strip() for key, _, value in parts}
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(map(str, row)) for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def print_json(value: Any) -> None:

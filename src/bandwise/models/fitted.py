@@ -63,10 +63,8 @@ def fit_model(name: str, training: Training, settings: Mapping[str, Any]) -> Fit
     require_two_classes(labels)
     spec.check(cube, parsed)
     legend = labels.legend.only(labels.ids)
-    seen = labels.flat
     if validation is not None:
         validation = replace(validation.take(np.isin(validation.ids, legend.ids)), legend=legend)
-        seen = np.union1d(seen, validation.flat)
     fit = spec.fit(
         replace(training, labels=replace(labels, legend=legend), validation=validation), parsed
     )
@@ -78,7 +76,7 @@ def fit_model(name: str, training: Training, settings: Mapping[str, Any]) -> Fit
         settings=fit.settings,
         details=fit.details,
         seed=training.seed,
-        trained=TrainedPixels(cube.grid, seen, cube.fingerprint),
+        trained=TrainedPixels.of(cube.fingerprint, labels, validation),
         band_means=cube.statistics.mean,
         band_deviations=np.sqrt(np.diag(cube.statistics.covariance)),
     )

@@ -1,8 +1,10 @@
 """Every model by name. A model's module is imported only when the model is asked for."""
 
+import sys
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import EntryPoints, entry_points
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from bandwise.errors import BandwiseError, unknown_name
@@ -69,7 +71,7 @@ def model_names() -> list[str]:
 
 def _entry(name: str) -> "ModelSpec | NetworkSpec":
     if name in _MODULES:
-        specs: list[ModelSpec | NetworkSpec] = import_module(f"bandwise.{_MODULES[name]}").SPECS
+        specs: list[ModelSpec | NetworkSpec] = model_source(name).SPECS
         return next(spec for spec in specs if spec.name == name)
     if name not in _registered and name in _installed().names:
         register_network(replace(_installed()[name].load(), name=name))
@@ -88,11 +90,42 @@ def model_spec(name: str) -> ModelSpec:
     return as_model_spec(entry)
 
 
+def model_source(name: str) -> ModuleType:
+    """The module that defines a model, which for a plug-in is its own."""
+    if name in _MODULES:
+        return import_module(f"bandwise.{_MODULES[name]}")
+    return sys.modules[_network(name).build.__module__]
+
+
+def describe_model(name: str) -> dict[str, Any]:
+    """What `bandwise models` lists, as JSON."""
+    spec = model_spec(name)
+    defaults = spec.settings().model_dump(mode="json")
+    return {
+        "name": name,
+        "family": spec.family,
+        "paper": spec.paper,
+        "patch": defaults.get("patch"),
+        "components": defaults.get("components"),
+        "parameters": None,
+        **spec.describe(),
+        "settings": {
+            key: {"default": defaults[key], "description": field.description}
+            for key, field in spec.settings.model_fields.items()
+        },
+    }
+
+
+def _network(name: str) -> "NetworkSpec":
+    entry = _entry(name)
+    if isinstance(entry, ModelSpec):
+        raise BandwiseError(f"{name} is not a network. Train it with bandwise.fit.")
+    return entry
+
+
 def create_network(
     name: str, *, bands: int, classes: int, patch: int | None = None, **options: Any
 ) -> "nn.Module":
     """An untrained module that maps (N, bands, patch, patch) to (N, classes) logits."""
-    entry = _entry(name)
-    if isinstance(entry, ModelSpec):
-        raise BandwiseError(f"{name} is not a network. Train it with bandwise.fit.")
+    entry = _network(name)
     return entry.build(bands, entry.patch if patch is None else patch, classes, **options)

@@ -1,0 +1,73 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option
+
+from bandwise.cli import options
+
+
+def command(
+    context: Context,
+    cube: options.CubeArgument,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the map and the report.")],
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="Polygons, points or a raster of class ids.")
+    ] = None,
+    label_field: options.LabelField = None,
+    test_labels: Annotated[
+        Path | None, Option(metavar="FILE", help="Test on these, and train on --labels alone.")
+    ] = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="RULE", help="spatial (the default), spatial:5, random:10% or random:10."),
+    ] = None,
+    group_field: options.GroupField = None,
+    gap: Annotated[
+        int | None,
+        Option(metavar="PIXELS", min=0, help="Groups of one class this close count as one."),
+    ] = None,
+    model: Annotated[str, Option(metavar="NAME", help="See `bandwise models`.")] = "auto",
+    settings: options.Settings = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    memory: options.Memory = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Also write every class's probability.")
+    ] = False,
+    layer: options.Layer = None,
+    unlabelled: options.Unlabelled = None,
+    variable: options.Variable = None,
+    axes: options.Axes = None,
+    exclude: options.Exclude = None,
+    mask: options.AreaMask = None,
+    plugins: options.Plugins = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Train, assess and map a cube, and write a report."""
+    from bandwise.models.plugins import load_plugins
+    from bandwise.scene.open_cube import open_cube
+    from bandwise.workflows.classify import classify
+    from bandwise.workflows.provenance import shell_command
+
+    load_plugins(plugins)
+    result = classify(
+        open_cube(cube, variable=variable, axes=axes, exclude=exclude, mask=mask),
+        labels,
+        out=out,
+        test_labels=test_labels,
+        label_field=label_field,
+        group_field=group_field,
+        layer=layer,
+        unlabelled=unlabelled,
+        split=split,
+        gap=gap,
+        model=model,
+        settings=options.parse_settings(settings),
+        seed=seed,
+        device=device,
+        memory=memory,
+        probabilities=probabilities,
+        overwrite=overwrite,
+        command=shell_command(context.obj),
+    )
+    print(result)

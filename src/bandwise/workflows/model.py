@@ -1,0 +1,136 @@
+"""The public `Model`, and the calls that make one."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bandwise.arrays import Floats, Integers
+from bandwise.files import PathLike
+from bandwise.mapping.engine import Mapped, map_to_arrays
+from bandwise.mapping.memory import parse_memory
+from bandwise.models.contract import DEFAULT_MEMORY, Training
+from bandwise.models.devices import check_device
+from bandwise.models.file import read_model, save_model
+from bandwise.models.fitted import FittedModel, fit_model
+from bandwise.models.registry import DEFAULT_MODEL
+from bandwise.progress import log
+from bandwise.scene.open_cube import open_cube
+from bandwise.scene.read_labels import read_labels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Model:
+    """A fitted model. Get one from `fit`, `classify` or `load_model`."""
+
+    def __init__(self, fitted: FittedModel) -> None:
+        self.fitted = fitted
+
+    @property
+    def name(self) -> str:
+        return self.fitted.name
+
+    @property
+    def classes(self) -> dict[int, str]:
+        """Names by id, in the order of `predict_proba`'s last axis."""
+        return {entry.id: entry.name for entry in self.fitted.legend}
+
+    @property
+    def nodata(self) -> int:
+        """What `predict` gives where the cube has no data: 0, unless that is a class."""
+        return self.fitted.legend.nodata
+
+    @property
+    def unknown(self) -> int:
+        """What `predict` gives for ground that the `reject` setting marks as unlike any class."""
+        return self.fitted.legend.unknown
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every setting as used, with the values that fitting chose."""
+        return self.fitted.settings
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What fitting recorded, such as a network's `history`."""
+        return self.fitted.details
+
+    def _map(self, cube: Any, device: str | None, **options: Any) -> Mapped:
+        if device is not None:
+            check_device(device)
+            self.fitted.classifier.to(device)
+        return map_to_arrays(open_cube(cube), self.fitted, **options)
+
+    def predict(
+        self, cube: Any, *, tile_size: int | None = None, device: str | None = None
+    ) -> Integers:
+        """Class ids (rows, columns) of anything that `open_cube` takes."""
+        return self._map(cube, device, tile_size=tile_size).ids
+
+    def predict_proba(
+        self, cube: Any, *, tile_size: int | None = None, device: str | None = None
+    ) -> Floats:
+        """Probabilities (rows, columns, classes), NaN where the cube has no data."""
+        probabilities = self._map(
+            cube, device, tile_size=tile_size, probabilities=True
+        ).probabilities
+        assert probabilities is not None
+        return probabilities
+
+    def save(self, path: PathLike) -> None:
+        """Write a safetensors file, replacing any that is there."""
+        save_model(self.fitted, path)
+
+    def plot(self, cube: Any) -> "Figure":
+        """Map a cube, and draw the map with its legend."""
+        from bandwise.report.charts import map_figure
+
+        return map_figure(self.predict(cube), self.fitted.legend)
+
+    def __repr__(self) -> str:
+        fitted = self.fitted
+        return (
+            f"<Model {self.name}: {len(fitted.legend)} classes, {len(fitted.bands.used)} bands, "
+            f"{len(fitted.trained.flat):,} training pixels>"
+        )
+
+    def _repr_html_(self) -> str:
+        from bandwise.report.page import render
+
+        return render("notebook.html", model=self.fitted, sentences=[], metrics=None, picture=None)
+
+
+def fit(
+    cube: Any,
+    labels: Any,
+    model: str = DEFAULT_MODEL,
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    memory: str | int | None = None,
+    checkpoint: PathLike | None = None,
+    **settings: Any,
+) -> Model:
+    """Fit a model on every label given. `classify` also assesses it and writes a report.
+
+    `cube` is anything that `open_cube` takes, and `labels` anything that `read_labels` takes.
+    A network keeps its progress in the `checkpoint` file, and continues from it.
+    Other keywords are the model's settings, such as `epochs=50`.
+    """
+    check_device(device)
+    limit = parse_memory(memory) or DEFAULT_MEMORY
+    cube = open_cube(cube)
+    labels = read_labels(labels, cube)
+    for note in (*cube.notes, *labels.audit.notes):
+        log.info(note)
+    resume = None if checkpoint is None else Path(checkpoint)
+    training = Training(cube, labels, seed, device, limit, checkpoint=resume)
+    return Model(fit_model(model, training, settings))
+
+
+def load_model(path: PathLike, *, device: str = "auto") -> Model:
+    """Open a model file. No code in it is run, since it holds none."""
+    check_device(device)
+    fitted = read_model(path)
+    fitted.classifier.to(device)
+    return Model(fitted)
