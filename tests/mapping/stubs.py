@@ -1,6 +1,8 @@
 """A model whose result depends on every pixel of its halo, and that counts its work."""
 
 import numpy as np
+import rasterio
+from affine import Affine
 from scipy.special import softmax
 
 from bandwise.features.projection import Projection
@@ -8,6 +10,8 @@ from bandwise.models.contract import UNKNOWN, Classifier, Scores, State
 from bandwise.models.fitted import FittedModel
 from bandwise.scene.legend import Legend
 from bandwise.scene.trained import TrainedPixels
+
+TRANSFORM = Affine(2, 0, 500_000, 0, -2, 4_000_000)
 
 
 def box_sums(values, side):
@@ -68,3 +72,22 @@ def whole_numbers(rows, columns, bands=4, holes=0.1, seed=0):
     values = rng.integers(1, 10, (rows, columns, bands)).astype(np.float32)
     values[rng.random((rows, columns)) < holes] = np.nan
     return values
+
+
+def write_geotiff(path, values, transform=TRANSFORM, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rows, columns, bands = values.shape
+    with rasterio.open(
+        path, "w", "GTiff", columns, rows, bands, "EPSG:32633", transform, values.dtype, **options
+    ) as file:
+        file.write(values.transpose(2, 0, 1))
+    return path
+
+
+def read_band(path):
+    with rasterio.open(path) as file:
+        return file.read(1)
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())

@@ -21,10 +21,9 @@ import rasterio
 from bandwise import __version__
 from bandwise.mapping.engine import Tiles, map_tiles
 from bandwise.mapping.formats import files_of, write_map
-from bandwise.mapping.geotiff import Raster, write_cog
+from bandwise.mapping.geotiff import Raster, drafts, write_cog
 from bandwise.mapping.memory import GDAL_CACHE, room_within, warm_up
 from bandwise.mapping.plan import make_plan
-from bandwise.mapping.sieve import sieved
 from bandwise.mapping.store import TileStore
 from bandwise.models.file import model_digest
 from bandwise.models.fitted import FittedModel
@@ -154,7 +153,10 @@ def _write_outputs(
     )
     with ExitStack() as stack:
         if min_pixels > 1:
-            ids = stack.enter_context(sieved(ids, min_pixels, outputs.map, memory))
+            from bandwise.mapping.sieve import sieved
+
+            folder = stack.enter_context(drafts(outputs.map, 0))
+            ids = sieved(ids, min_pixels, folder, memory)
         counts = _count(ids)
         if not counts[legend.unknown]:
             ids = replace(ids, classes=legend.classes)
