@@ -9,7 +9,11 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
-from bandwise.errors import BandwiseError
+from bandwise.networks.layers.convolution import Conv3d
+from bandwise.networks.layers.initialisation import keras_initialise
+from bandwise.networks.layers.linear import Linear
+from bandwise.networks.layers.sharing import Dense, share
+from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.spec import NetworkSpec, Recipe
 
 _BANDS_LOST = 12
@@ -21,38 +25,43 @@ class HybridSN(nn.Module):
 
     def __init__(self, bands: int, patch: int, classes: int) -> None:
         super().__init__()
-        if bands <= _BANDS_LOST or patch <= _PIXELS_LOST:
-            raise BandwiseError(
-                f"HybridSN's unpadded convolutions need at least {_BANDS_LOST + 1} components and "
-                f"a patch of {_PIXELS_LOST + 1}, but got {bands} and {patch}. Raise the "
-                "`components` or `patch` setting or, for a cube with fewer bands, use another model."
-            )
+        check_sizes(
+            "HybridSN",
+            bands,
+            patch,
+            classes,
+            least_bands=_BANDS_LOST + 1,
+            least_patch=_PIXELS_LOST + 1,
+        )
+        self.bands, self.patch = bands, patch
         self.layers = nn.Sequential(
             nn.Unflatten(1, (1, bands)),
-            nn.Conv3d(1, 8, (7, 3, 3)),
+            Conv3d(1, 8, (7, 3, 3)),
             self.activation(),
-            nn.Conv3d(8, 16, (5, 3, 3)),
+            Conv3d(8, 16, (5, 3, 3)),
             self.activation(),
-            nn.Conv3d(16, 32, 3),
+            Conv3d(16, 32, 3),
             self.activation(),
             nn.Flatten(1, 2),
             nn.Conv2d(32 * (bands - _BANDS_LOST), 64, 3),
             self.activation(),
             nn.Flatten(),
-            nn.Linear(64 * (patch - _PIXELS_LOST) ** 2, 256),
+            Linear(64 * (patch - _PIXELS_LOST) ** 2, 256),
             self.activation(),
             nn.Dropout(0.4),
-            nn.Linear(256, 128),
+            Linear(256, 128),
             self.activation(),
             nn.Dropout(0.4),
-            nn.Linear(128, classes),
+            Linear(128, classes),
         )
-        for name, parameter in self.named_parameters():
-            (nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_uniform_)(parameter)
+        keras_initialise(self)
 
     def forward(self, patches: Tensor) -> Tensor:
         logits: Tensor = self.layers(patches)
         return logits
+
+    def dense(self) -> Dense:
+        return share(self.layers, self.bands, self.patch)
 
 
 class ModifiedHybridSN(HybridSN):

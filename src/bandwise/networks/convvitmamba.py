@@ -1,0 +1,232 @@
+"""ConvVitMamba: multi-scale 3-D convolutions, a small vision transformer and a gated mixer.
+
+Alkhatib, International Journal of Remote Sensing 47(12), 2026,
+doi:10.1080/01431161.2026.2663567.
+"""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from bandwise.networks.layers.attention import Attention
+from bandwise.networks.layers.blocks import PreNormBlock
+from bandwise.networks.layers.convolution import Conv3d
+from bandwise.networks.layers.filters import Filter, after_norm, read_filters
+from bandwise.networks.layers.initialisation import keras_initialise
+from bandwise.networks.layers.linear import Linear, linear
+from bandwise.networks.layers.mlp import Mlp, linear_stack
+from bandwise.networks.layers.sharing import Dense, Stem, by_strips
+from bandwise.networks.layers.sizes import check_size, check_sizes
+from bandwise.networks.layers.variants import Rows, SharedFilter, pointwise, runs_compiled, windows
+from bandwise.networks.spec import NetworkSpec, Recipe
+
+_KERNELS = (3, 1, 1), (1, 3, 3), (3, 3, 3)
+"""Spectral, spatial and both, as (band, row, column)."""
+_FILTERS = 32
+_FUSED = 96
+_CELL = 3
+_WIDTH = 32
+_EPS = 1e-6
+
+
+def _branch(kernel: tuple[int, int, int]) -> nn.Sequential:
+    padding = kernel[0] // 2, kernel[1] // 2, kernel[2] // 2
+    return nn.Sequential(
+        Conv3d(1, _FILTERS, kernel, padding=padding),
+        nn.ReLU(inplace=True),
+        Conv3d(_FILTERS, _FILTERS, kernel, padding=padding),
+        nn.ReLU(inplace=True),
+    )
+
+
+class MultiScale(nn.Module):
+    """Three branches of 3-D convolutions, fused pixel by pixel."""
+
+    def __init__(self, bands: int) -> None:
+        super().__init__()
+        self.bands = bands
+        self.branches = nn.ModuleList(map(_branch, _KERNELS))
+        self.fusion = Linear(len(_KERNELS) * bands * _FILTERS, _FUSED)
+
+    def forward(self, patches: Tensor) -> Tensor:
+        volumes = [branch(patches[:, None]).permute(0, 3, 4, 2, 1) for branch in self.branches]
+        return functional.relu(self.fusion(torch.cat(volumes, 3).flatten(3))).permute(0, 3, 1, 2)
+
+    def shared(self, patch: int, kept: int) -> tuple[Callable[[Tensor], Rows], list[int]]:
+        """A function from a strip to its rows of fused variants, and the positions' kinds."""
+        # The fusion is linear, so each branch takes its part of it on its own variants.
+        parts = self.fusion.weight.chunk(len(_KERNELS), 1)
+        stems = [
+            Stem(
+                [
+                    *read_filters(branch.children(), self.bands, patch),
+                    Filter.linear(part, self.fusion.bias / len(parts)),
+                ],
+                patch,
+                kept,
+            )
+            for branch, part in zip(self.branches, parts, strict=True)
+        ]
+
+        def rows(strip: Tensor) -> Rows:
+            for spectral, spatial, both in zip(*(stem(strip) for stem in stems), strict=True):
+                yield both.add_(spatial).add_(spectral).relu_()
+
+        return rows, stems[-1].kinds
+
+
+class GatedMixer(nn.Module):
+    """The paper's Mamba-inspired block. It has no state-space scan."""
+
+    def __init__(self, width: int, hidden: int, kernel: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width, _EPS)
+        self.expand = Linear(width, 2 * hidden)
+        self.convolution = nn.Conv1d(hidden, hidden, kernel)
+        self.contract = Linear(hidden, width)
+
+    def _neighbours(self, tokens: Tensor) -> Tensor:
+        """Each token's window, padded as Keras pads, for the convolution as a linear map."""
+        (kernel,) = self.convolution.kernel_size
+        padded = functional.pad(tokens, (0, 0, (kernel - 1) // 2, kernel // 2))
+        return padded.unfold(1, kernel, 1).flatten(2)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        content, gate = self.expand(self.norm(tokens)).chunk(2, -1)
+        weight, bias = self.convolution.weight.flatten(1), self.convolution.bias
+        content = linear(self._neighbours(content), weight, bias)
+        return tokens.add(self.contract(functional.gelu(content) * gate.sigmoid()))
+
+    def pooled(self) -> Callable[[Tensor], Tensor]:
+        """The mean of `forward` over the tokens. It commutes with the last linear layer."""
+        weights, biases = (part.chunk(2) for part in after_norm(self.norm, self.expand))
+        gate = pointwise(Filter.linear(weights[1], biases[1], nn.Sigmoid()))
+        mixing, offset = self.convolution.weight.flatten(1), self.convolution.bias
+        assert offset is not None
+        if self.convolution.kernel_size == (1,):
+            weight, bias = mixing @ weights[0], mixing @ biases[0] + offset
+            steps = [pointwise(Filter.linear(weight, bias, nn.GELU()))]
+        else:
+            steps = [
+                pointwise(Filter.linear(weights[0], biases[0])),
+                self._neighbours,
+                pointwise(Filter.linear(mixing, offset, nn.GELU())),
+            ]
+        contract = pointwise(Filter.linear(self.contract.weight, self.contract.bias))
+
+        def pool(tokens: Tensor) -> Tensor:
+            standard = functional.layer_norm(tokens, tokens.shape[-1:], eps=_EPS)
+            gated = _chain(steps, standard).mul_(gate(standard))
+            return tokens.mean(1) + contract(gated.mean(1))
+
+        return pool
+
+
+def _chain(steps: list[Callable[[Tensor], Tensor]], values: Tensor) -> Tensor:
+    for step in steps:
+        values = step(values)
+    return values
+
+
+def _block() -> PreNormBlock:
+    return PreNormBlock(
+        _WIDTH,
+        Attention(_WIDTH, heads=4, head_width=_WIDTH, dropout=0.1),
+        Mlp(_WIDTH, 2 * _WIDTH, dropout=0.1, activate_output=True),
+        eps=_EPS,
+    )
+
+
+class ConvVitMamba(nn.Module):
+    """`multiscale`, `transformer` and `mixer` are the switches of the paper's ablations."""
+
+    def __init__(
+        self,
+        bands: int,
+        patch: int,
+        classes: int,
+        *,
+        multiscale: bool = True,
+        transformer: bool = True,
+        mixer: bool = True,
+        mixer_kernel: int = 1,
+    ) -> None:
+        super().__init__()
+        check_sizes("ConvVitMamba", bands, patch, classes, least_patch=_CELL)
+        tokens = (patch // _CELL) ** 2
+        # A longer kernel's outer taps would only ever meet padding.
+        check_size("ConvVitMamba", "mixer_kernel", mixer_kernel, most=max(2 * tokens - 1, 7))
+        self.patch = patch
+        self.multiscale = MultiScale(bands) if multiscale else None
+        self.embedding = Linear((_FUSED if multiscale else bands) * _CELL**2, _WIDTH)
+        self.positions = nn.Parameter(torch.empty(tokens, _WIDTH).uniform_(-0.05, 0.05))
+        self.blocks = nn.Sequential(*(_block() for _ in range(4 if transformer else 0)))
+        self.norm = nn.LayerNorm(_WIDTH, _EPS)
+        self.features = linear_stack([_WIDTH, 128, 64], nn.GELU, 0.25)
+        self.mixer = GatedMixer(64, 192, mixer_kernel) if mixer else None
+        self.head = nn.Sequential(nn.Dropout(0.5), Linear(64, 64), nn.GELU(), Linear(64, classes))
+        keras_initialise(self)
+
+    def forward(self, patches: Tensor) -> Tensor:
+        maps = patches if self.multiscale is None else self.multiscale(patches)
+        side = self.patch // _CELL
+        cells = maps[..., : side * _CELL, : side * _CELL].permute(0, 2, 3, 1)
+        cells = cells.reshape(-1, side, _CELL, side, _CELL, maps.shape[1]).transpose(2, 3)
+        return self._classify(self.embedding(cells.flatten(3).flatten(1, 2)) + self.positions)
+
+    def _classify(self, tokens: Tensor) -> Tensor:
+        tokens = self.features(self.norm(self.blocks(tokens)))
+        logits: Tensor = self.head((tokens if self.mixer is None else self.mixer(tokens)).mean(1))
+        return logits
+
+    def _compiled_classify(self) -> Callable[[Tensor], Tensor]:
+        from bandwise.networks.layers.compiled import CompiledBlock
+
+        steps = [
+            *map(CompiledBlock, self.blocks),
+            self.norm,
+            *map(pointwise, read_filters(self.features, 1, 1)),
+            (lambda tokens: tokens.mean(1)) if self.mixer is None else self.mixer.pooled(),
+            *map(pointwise, read_filters(self.head, 1, 1)),
+        ]
+        return lambda tokens: _chain(steps, tokens)
+
+    @torch.no_grad()
+    def dense(self) -> Dense:
+        side = self.patch // _CELL
+        if self.multiscale is None:
+            fused: Callable[[Tensor], Rows] = Stem([], self.patch, side * _CELL)
+            kinds = [0] * side * _CELL
+        else:
+            fused, kinds = self.multiscale.shared(self.patch, side * _CELL)
+        weight = self.embedding.weight.view(_WIDTH, 1, _CELL, _CELL, -1).permute(0, 4, 1, 2, 3)
+        embed = SharedFilter(Filter(weight, self.embedding.bias, stride=_CELL), kinds, side)
+        classify = self._compiled_classify() if runs_compiled(weight) else self._classify
+
+        def logit_rows(strip: Tensor) -> Iterator[Tensor]:
+            for cells in windows(embed(fused(strip)), embed.kinds, _CELL):
+                yield classify(cells.flatten(1, 2).add_(self.positions))
+
+        return by_strips(logit_rows, self.patch)
+
+
+SPECS = [
+    NetworkSpec(
+        name="convvitmamba",
+        family="Hybrid",
+        paper="Alkhatib 2026, doi:10.1080/01431161.2026.2663567",
+        build=ConvVitMamba,
+        patch=9,
+        components=15,
+        preprocessing="pca-unit-range",
+        recipe=Recipe(
+            batch_size=32,
+            epsilon=1e-7,
+            schedule="plateau",
+            minimum_learning_rate=1e-5,
+            validation=0.3,
+        ),
+    )
+]

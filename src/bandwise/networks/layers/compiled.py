@@ -1,0 +1,185 @@
+"""Filters and transformer blocks with their weights packed for the compiled kernels."""
+
+from collections.abc import Sequence
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from bandwise.networks.layers import kernels
+from bandwise.networks.layers.attention import Attention
+from bandwise.networks.layers.blocks import PreNormBlock
+from bandwise.networks.layers.filters import Filter, Products, after_norm
+from bandwise.networks.layers.mlp import Mlp
+from bandwise.networks.layers.registers import LANES, ROWS
+
+_ACTIVATIONS = {
+    type(None): kernels.IDENTITY,
+    nn.ReLU: kernels.RELU,
+    nn.GELU: kernels.GELU,
+    nn.Mish: kernels.MISH,
+    nn.Sigmoid: kernels.SIGMOID,
+}
+_CACHED_WEIGHTS = 100_000
+
+
+def _address(values: Tensor, features: int | None = None) -> int:
+    """Where values begin, as the kernels count. They check nothing, so this does."""
+    if values.dtype != torch.float32 or values.device.type != "cpu":
+        raise TypeError(f"Expected float32 on the CPU, not {values.dtype} on {values.device}.")
+    if features not in (None, values.shape[-1]) or (values.shape[-1] > 1 and values.stride(-1) > 1):
+        raise ValueError(f"Expected {features} adjacent features, not {tuple(values.shape)}.")
+    return values.data_ptr() // 4
+
+
+class CompiledFilter:
+    """Maps `side` consecutive rows of variants to one."""
+
+    def __init__(self, layer: Filter, products: Products, variants: int) -> None:
+        self._layer, self._variants, self._products = layer, variants, len(products)
+        self._packed: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
+        panels = [self._panel(first) for first in range(0, layer.features, LANES)]
+        taps = [(*t, t.row * layer.side + t.column) for some in products.values() for t in some]
+        terms = [
+            [number for number, users in enumerate(products) if variant in users]
+            for variant in range(variants)
+        ]
+        size = sum(weights.numel() for weights, _ in self._packed.values())
+        self._plan = (
+            np.array(panels, np.int64),
+            np.array(taps, np.int64),
+            np.cumsum([len(some) for some in products.values()], dtype=np.int64),
+            np.concatenate(terms, dtype=np.int64),
+            np.cumsum([len(some) for some in terms], dtype=np.int64),
+            _ACTIVATIONS[type(layer.activation)],
+            # Weights too large for the cache are read once for a long run of pixels.
+            ROWS * (1 if size < _CACHED_WEIGHTS or variants > 1 else 32),
+        )
+
+    def _panel(self, first: int) -> tuple[int, ...]:
+        """Pack `LANES` outputs, with weights for only the bands that they read."""
+        layer = self._layer
+        outputs, channels, band_taps = layer.weight.shape[:3]
+        band, channel = np.divmod(np.arange(first, min(first + LANES, layer.features)), outputs)
+        origins = band * layer.band_stride - layer.band_padding
+        low, high = max(origins[0], 0), min(origins[-1] + band_taps, layer.bands)
+        key = (channel[0], len(channel), low - origins[0], high - low)
+        if key not in self._packed:
+            weight, bias = layer.weight.detach().numpy(), layer.bias.detach().numpy()
+            weights = layer.weight.new_zeros(layer.side, layer.side, high - low, channels, LANES)
+            for lane, (output, origin) in enumerate(zip(channel, origins, strict=True)):
+                start, stop = max(origin, low), min(origin + band_taps, high)
+                taps = weight[output, :, start - origin : stop - origin].transpose(2, 3, 1, 0)
+                weights.numpy()[:, :, start - low : stop - low, :, lane] = taps
+            biases = functional.pad(torch.from_numpy(bias[channel]), (0, LANES - len(channel)))
+            self._packed[key] = weights, biases
+        return low * channels, (high - low) * channels, *map(_address, self._packed[key])
+
+    def __call__(self, sources: Sequence[Tensor]) -> Tensor:
+        layer = self._layer
+        width = sources[0].shape[1] - layer.side + 1
+        result = sources[0].new_empty(self._variants, width, len(self._plan[0]) * LANES)
+        scratch = result.new_empty(self._products, kernels.BLOCK)
+        starts = [_address(source, layer.bands * layer.weight.shape[1]) for source in sources]
+        variant_stride, pixel_stride, _ = sources[0].stride()
+        kernels.filter_row(
+            np.array(starts, np.int64),
+            variant_stride,
+            pixel_stride,
+            *self._plan,
+            _address(scratch),
+            _address(result),
+            width,
+        )
+        return result[..., : layer.features]
+
+
+class CompiledBlock:
+    """A `PreNormBlock` of `Attention` and a GELU `Mlp`, `LANES` wide, in evaluation mode.
+
+    With z the standardised tokens, each head's scores are (z_t + 1) . (z_s A) and its share of
+    the output is the weighted sum of z_s B, for two square matrices A and B. They take the place
+    of the norm's scale and shift and of the four linear maps.
+    """
+
+    def __init__(self, block: PreNormBlock) -> None:
+        attention, mlp = block.mixer, block.mlp
+        if not (
+            isinstance(attention, Attention)
+            and isinstance(mlp, Mlp)
+            and isinstance(mlp.activation, nn.GELU)
+            and isinstance(mlp.output_activation, nn.GELU)
+            and mlp.expand.in_features == LANES
+            and mlp.expand.out_features % LANES == 0
+        ):
+            raise TypeError(f"Cannot compile {block}.")
+        self._heads, self._eps = attention.heads, (block.mixer_norm.eps, block.mlp_norm.eps)
+        (query, query_bias), (key, _), (value, value_bias) = (
+            [
+                part.double().unflatten(0, (self._heads, -1))
+                for part in after_norm(block.mixer_norm, map_)
+            ]
+            for map_ in (attention.query, attention.key, attention.value)
+        )
+        output = attention.output.weight.double()
+        # z sums to zero: a centred key ignores the added 1, which then carries the query's bias.
+        # The key's bias is the same for every s, so the softmax ignores it.
+        keys = key.mT @ query
+        keys += key.mT @ query_bias[..., None] / LANES - keys.mean(2, keepdim=True)
+        values = value.mT @ output.T.unflatten(0, (self._heads, -1))
+        expand, expand_bias = after_norm(block.mlp_norm, mlp.expand)
+        self._attention = _packed(
+            torch.stack([keys * attention.scale, values]),
+            output @ value_bias.flatten() + attention.output.bias,
+        )
+        self._mlp = _packed(
+            expand.unflatten(0, (-1, LANES)).mT,
+            expand_bias,
+            mlp.contract.weight.T,
+            mlp.contract.bias,
+        )
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        """(N, length, LANES), which is overwritten if it is contiguous."""
+        tokens = tokens.contiguous()
+        pixels, length, _ = tokens.shape
+        panels, hidden = ceil(length / LANES), len(self._mlp[1])
+        standard, queries = (
+            tokens.new_zeros(ROWS, length, LANES),
+            tokens.new_zeros(panels, LANES, LANES),
+        )
+        scratch = tokens.new_empty(
+            ROWS * max(length * self._heads * (2 + panels) * LANES, LANES + hidden)
+        )
+        at = _address(tokens, LANES)
+        weights, bias = map(_address, self._attention)
+        kernels.add_attention(
+            at,
+            pixels,
+            self._eps[0],
+            self._heads,
+            weights,
+            bias,
+            standard.numpy(),
+            queries.numpy(),
+            _address(scratch),
+        )
+        expand, expand_bias, contract, contract_bias = map(_address, self._mlp)
+        kernels.add_mlp(
+            at,
+            pixels * length,
+            self._eps[1],
+            hidden,
+            expand,
+            expand_bias,
+            contract,
+            contract_bias,
+            _address(scratch),
+        )
+        return tokens
+
+
+def _packed(*weights: Tensor) -> list[Tensor]:
+    return [weight.detach().float().contiguous().clone() for weight in weights]
