@@ -3,7 +3,6 @@
 import base64
 import json
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, takewhile
@@ -18,8 +17,8 @@ from bandwise.scene.cube import Cube
 from bandwise.scene.grid import Grid, Window
 from bandwise.scene.label_files.id_raster import IdRaster
 from bandwise.scene.label_files.rasters import array_raster, open_raster
-from bandwise.scene.legend import MAX_CLASSES, LabelClass, Legend
-from bandwise.scene.matching import means_no_class
+from bandwise.scene.legend import MAX_CLASSES, Legend
+from bandwise.scene.matching import means_no_data
 from bandwise.scene.trained import TrainedPixels
 
 _KEY = "bandwise_map_{}"
@@ -64,6 +63,10 @@ class ClassMap:
     def grid(self) -> Grid:
         return self.raster.grid
 
+    @property
+    def windows(self) -> list[Window]:
+        return list(self.grid.window.tiles(*self.raster.tile_shape))
+
     @cached_property
     def legend(self) -> Legend:
         """The recorded classes, or else those that the raster holds."""
@@ -72,14 +75,13 @@ class ClassMap:
         found: set[int] = set()
         for _, values in self.raster.tiles():
             flat = values.ravel()
-            # Maps are made of runs, so their first pixels are far fewer to sort.
-            present = np.unique(flat[np.append(True, flat[1:] != flat[:-1])])
+            present = np.unique(flat[_run_starts(flat)])
             found.update(self.raster.whole_numbers(present[self.raster.has_data(present)]).tolist())
             if len(found) > MAX_CLASSES:
                 raise BandwiseError(
                     f"{self.name} holds more than {MAX_CLASSES:,} values. Give a map of classes."
                 )
-        if means_no_class(self.raster.names.get(0, "")):
+        if means_no_data(self.raster.names.get(0, "")):
             found.discard(0)
         if not found:
             raise BandwiseError(f"{self.name} holds only no-data. Give a map of classes.")
@@ -88,35 +90,41 @@ class ClassMap:
     @cached_property
     def shown(self) -> Legend:
         """Every value that is ground: the classes, and what a Bandwise model rejected."""
-        if self.recorded is None:
-            return self.legend
-        unknown = LabelClass(self.recorded.unknown, "unknown", (128, 128, 128))
-        return Legend(tuple(sorted([*self.recorded, unknown], key=lambda entry: entry.id)))
+        return self.legend if self.recorded is None else self.recorded.with_unknown
 
     def positions(self, values: Array) -> Integers:
         """Each value's position in `shown`; no-data is one past the last."""
-        ids = self.shown.ids
-        found = np.minimum(np.searchsorted(ids, values), len(ids) - 1)
-        strange = ids[found] != values
-        if self.recorded is not None:
-            edited = values[
-                strange & self.raster.has_data(values) & (values != self.recorded.nodata)
-            ]
-            if len(edited):
-                raise BandwiseError(
-                    f"{self.name} holds the value {edited[0]}, which is not in its recorded "
-                    "legend. If you edited the map, save it again without its metadata."
-                )
-        found[strange] = len(ids)
+        found = self._table[values] if values.dtype in (np.uint8, np.uint16) else self._find(values)
+        if found.min(initial=0) < 0:
+            raise BandwiseError(
+                f"{self.name} holds the value {values[found < 0][0]}, which is not in its recorded "
+                "legend. If you edited the map, save it again without its metadata."
+            )
         return found
 
-    def tiles(self) -> Iterator[tuple[Window, Integers, Integers]]:
-        """Each tile as runs along its rows: the window, their starts (row-major) and positions."""
-        for window, values in self.raster.tiles():
-            changes = np.ones(values.shape, bool)
-            np.not_equal(values[:, 1:], values[:, :-1], out=changes[:, 1:])
-            starts = np.flatnonzero(changes)
-            yield window, starts, self.positions(values.ravel()[starts])
+    def _find(self, values: Array) -> Integers:
+        ids = self.shown.ids
+        found = np.minimum(np.searchsorted(ids, values), len(ids) - 1)
+        blank = ~self.raster.has_data(values)
+        blank |= values == (0 if self.recorded is None else self.recorded.nodata)
+        return np.where(ids[found] == values, found, np.where(blank, len(ids), -1))
+
+    @cached_property
+    def _table(self) -> Integers:
+        return self._find(np.arange(2**16))
+
+    def runs(self, window: Window) -> tuple[Integers, Integers]:
+        """A window in row-major order, as the length of each run and its position in `shown`."""
+        values = self.raster.read(window).ravel()
+        starts = _run_starts(values)
+        return np.diff(starts, append=len(values)), self.positions(values[starts])
+
+
+def _run_starts(values: Array) -> Integers:
+    """A map is made of runs, which are far fewer to sort or count than its pixels."""
+    changes = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=changes[1:])
+    return np.flatnonzero(changes)
 
 
 def open_map(source: PathLike | Array) -> ClassMap:

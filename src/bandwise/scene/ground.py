@@ -50,8 +50,8 @@ def reproject(x: Array, y: Array, source: str | None, target: str | None) -> tup
     return x, y
 
 
-def apply(transform: Affine, x: Array, y: Array) -> tuple[Floats, Floats]:
-    a, b, c, d, e, f = transform[:6]
+def apply(transform: Affine | None, x: Array, y: Array) -> tuple[Floats, Floats]:
+    a, b, c, d, e, f = (transform or Affine.identity())[:6]
     with np.errstate(invalid="ignore", over="ignore"):
         return a * x + b * y + c, d * x + e * y + f
 
@@ -122,4 +122,4 @@ def describe_extent(x: Array, y: Array, crs: str | None) -> str:
 
 def grid_extent(grid: Grid) -> str:
     across, down = np.meshgrid([0, grid.columns], [0, grid.rows])
-    return describe_extent(*apply(grid.transform or Affine.identity(), across, down), grid.crs)
+    return describe_extent(*apply(grid.transform, across, down), grid.crs)

@@ -12,6 +12,7 @@ from bandwise.arrays import Integers
 
 Colour = tuple[int, int, int]
 
+UNKNOWN_COLOUR = (40, 40, 40)
 MAX_CLASSES = 2_000
 MAX_ID = 2**31 - 1
 MAX_LABELLED_PIXELS = 200_000_000
@@ -108,6 +109,12 @@ class Legend:
     def unknown(self) -> int:
         """A map's value for ground that a model rejects as unlike any class."""
         return next(value for value in self._spare_values() if value != self.nodata)
+
+    @cached_property
+    def with_unknown(self) -> "Legend":
+        """Every value that a map shows. Take `dtype` and `nodata` from this legend, not that."""
+        rejected = LabelClass(self.unknown, "unknown", UNKNOWN_COLOUR)
+        return Legend(tuple(sorted([*self, rejected], key=lambda entry: entry.id)))
 
     def to_ids(self, positions: Integers) -> Integers:
         """Turn a model's outputs into the user's ids; -1 becomes `unknown`."""

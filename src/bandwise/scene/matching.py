@@ -12,7 +12,8 @@ from bandwise.errors import BandwiseError
 from bandwise.scene.labels import Labels
 from bandwise.scene.legend import LabelClass, Legend, default_colour
 
-_NO_CLASS = {"unclassified", "unlabelled", "unlabeled", "background", "no data", "nodata", "undefined", "unknown", "none", "masked pixels", "class 0"}  # fmt: skip
+_NO_DATA = r"no ?data|background|masked( pixels)?"
+_NO_CLASS = rf"{_NO_DATA}|un(classified|labell?ed|defined|known|assigned)|none|class 0"
 
 
 def name_key(name: str) -> str:
@@ -21,7 +22,11 @@ def name_key(name: str) -> str:
 
 
 def means_no_class(name: str) -> bool:
-    return name_key(name) in _NO_CLASS
+    return re.fullmatch(_NO_CLASS, name_key(name)) is not None
+
+
+def means_no_data(name: str) -> bool:
+    return re.fullmatch(_NO_DATA, name_key(name)) is not None
 
 
 def listed(items: Iterable[object], most: int = 12) -> str:
@@ -40,7 +45,8 @@ def match_classes(
     by_name = {name_key(entry.name): entry for entry in reversed(known.classes) if entry.named}
     by_id = {entry.id: entry for entry in known}
     spare = (i for i in count(max([0, *by_id, *other.ids.tolist()]) + 1))
-    ids, added, by_number = [], [], []
+    added: list[LabelClass] = []
+    ids, by_number = [], []
     for entry in other:
         # A column of names may hold a typed number too.
         typed = int(entry.name) if re.fullmatch(r"-?\d{1,10}", entry.name) else None

@@ -1,6 +1,5 @@
 """Labels from any source, laid on a cube's grid and audited."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from bandwise.scene.cube import Cube
 from bandwise.scene.grid import Grid
 from bandwise.scene.label_files.id_raster import IdRaster
 from bandwise.scene.label_files.raster_labels import raster_labels
-from bandwise.scene.label_files.rasters import array_raster, open_raster
+from bandwise.scene.label_files.sources import open_source
 from bandwise.scene.labels import Labels
 from bandwise.scene.matching import listed, recoded
 
@@ -48,13 +47,25 @@ def read_labels(
         if (dataset := find_dataset(source)) is not None:
             source = dataset.labels(cube)
     if isinstance(source, Labels):
-        return _on_valid_data(source, valid_at)
-    raster = (
-        open_raster(Path(source), layer)
-        if isinstance(source, str | os.PathLike)
-        else array_raster(np.asanyarray(source), "the label array")
-    )
-    return _on_valid_data(raster_labels(raster, grid, None), valid_at)
+        if source.grid.shape != grid.shape or ground.offset(source.grid, grid) != (0, 0):
+            raise BandwiseError(
+                f"{source.name} was read for another grid. Read the file again for this image."
+            )
+        return _on_valid_data(replace(source, grid=grid), valid_at)
+
+    blanks = None if unlabelled is None else [text.strip() for text in str(unlabelled).split(",")]
+    if blanks is not None and [text.lower() for text in blanks] == ["none"]:
+        blanks = []
+    opened = open_source(source, grid, layer)
+    if isinstance(opened, IdRaster):
+        if group_field is not None:
+            raise BandwiseError(
+                f"{opened.name} is a raster, which has no fields. Leave out --group-field."
+            )
+        return _on_valid_data(raster_labels(opened, grid, blanks), valid_at)
+    from bandwise.scene.label_files.feature_labels import feature_labels
+
+    return feature_labels(opened, grid, valid_at, field, group_field, blanks or [])
 
 
 def pair_labels(train: Labels, test: Labels) -> tuple[Labels, Labels]:

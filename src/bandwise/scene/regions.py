@@ -8,7 +8,9 @@ from bandwise.arrays import Integers
 def ranges(starts: Integers, lengths: Integers) -> Integers:
     """The concatenation of `arange(start, start + length)` for each pair."""
     offsets = np.cumsum(lengths) - lengths
-    return np.repeat(starts - offsets, lengths) + np.arange(lengths.sum(), dtype=np.int64)
+    joined = np.arange(lengths.sum(), dtype=np.int64)
+    joined += np.repeat(starts - offsets, lengths)
+    return joined
 
 
 def connected_regions(rows: Integers, columns: Integers, ids: Integers) -> Integers:

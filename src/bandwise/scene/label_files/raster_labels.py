@@ -118,7 +118,8 @@ def _usual_blanks(raster: IdRaster) -> tuple[list[float], str]:
 def _collect(
     raster: IdRaster, grid: Grid, labelled: Callable[[Array], Mask]
 ) -> tuple[Integers, Integers, Integers]:
-    flats, parts, count = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 0
+    flats: list[Integers] = [np.empty(0, np.int64)]
+    parts, count = flats.copy(), 0
     for rows, columns, values in raster.over(grid, grid.window, labelled):
         if (count := count + len(values)) > MAX_LABELLED_PIXELS:
             raise BandwiseError(

@@ -175,7 +175,7 @@ def _open_gdal(path: Path, layer: str | None) -> IdRaster:
     tags = dataset.tags() | dataset.tags(ns="ENVI")
     return IdRaster(
         name=str(path),
-        grid=Grid(*dataset.shape, dataset.transform if placed else None, crs),
+        grid=Grid(dataset.height, dataset.width, dataset.transform if placed else None, crs),
         read=read,
         nodata=TRANSPARENT if alpha and nodata is None else nodata,
         block_shape=dataset.block_shapes[0],

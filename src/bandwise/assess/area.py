@@ -1,0 +1,157 @@
+"""The area of each class: as mapped, and as estimated from a stratified random sample.
+
+Olofsson et al. (2014), "Good practices for estimating area and assessing accuracy of land
+change", doi:10.1016/j.rse.2014.02.015.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bandwise.arrays import Array, Floats, Integers
+from bandwise.assess.metrics import or_none
+from bandwise.parallel import thread_map
+from bandwise.progress import progress
+from bandwise.scene.class_map import ClassMap
+from bandwise.scene.grid import Window
+from bandwise.scene.legend import Legend
+from bandwise.scene.pixel_areas import PixelAreas, pixel_areas
+
+_Z_95 = 1.96
+_HECTARE = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class MappedAreas:
+    """What the map shows, unadjusted for its errors."""
+
+    legend: Legend
+    """The map's classes, with "unknown" where the model rejected any pixel."""
+    window_pixels: Integers
+    """(windows of the map, classes)."""
+    hectares: Floats | None
+    nodata_pixels: int
+    ground: PixelAreas | None
+
+    @property
+    def pixels(self) -> Integers:
+        totals: Integers = self.window_pixels.sum(axis=0)
+        return totals
+
+    @property
+    def basis(self) -> str:
+        if self.ground is None:
+            return "The map has no coordinate system, so its areas are in pixels."
+        return self.ground.basis
+
+    def to_json(self) -> dict[str, Any]:
+        sizes = self.pixels if self.hectares is None else self.hectares
+        return {
+            "basis": self.basis,
+            "nodata_pixels": self.nodata_pixels,
+            "classes": [
+                {
+                    "id": entry.id,
+                    "name": entry.name,
+                    "pixels": int(pixels),
+                    "hectares": None if self.hectares is None else float(size),
+                    "share": float(size / (sizes.sum() or 1)),
+                }
+                for entry, pixels, size in zip(self.legend, self.pixels, sizes, strict=True)
+            ],
+        }
+
+
+def mapped_areas(class_map: ClassMap) -> MappedAreas:
+    """Count a map of any size, one window at a time."""
+    shown, ground = class_map.shown, pixel_areas(class_map.grid)
+
+    def count(window: Window) -> Array:
+        lengths, positions = class_map.runs(window)
+        pixels = metres = np.bincount(positions, lengths, len(shown) + 1)
+        if ground is not None and ground.uniform is not None:
+            metres = pixels * ground.uniform
+        elif ground is not None:
+            per_run = np.add.reduceat(ground.over(window).ravel(), np.cumsum(lengths) - lengths)
+            metres = np.bincount(positions, per_run, len(shown) + 1)
+        advance(window.pixels)
+        return np.stack([pixels, metres])
+
+    with progress("Counting the map", class_map.grid.window.pixels, "pixels") as advance:
+        counts = np.array(thread_map(count, class_map.windows))
+    pixels, metres = counts[:, 0].astype(np.int64), counts[:, 1].sum(axis=0)
+    kept = np.flatnonzero(np.isin(shown.ids, class_map.legend.ids) | pixels[:, :-1].any(axis=0))
+    hectares = None if ground is None else metres[kept] / _HECTARE
+    nodata = int(pixels[:, -1].sum())
+    return MappedAreas(shown.only(shown.ids[kept]), pixels[:, kept], hectares, nodata, ground)
+
+
+def estimate_areas(
+    areas: MappedAreas, legend: Legend, mapped: Integers, reference: Integers, weights: Floats
+) -> dict[str, Any]:
+    """Area-weighted accuracy and adjusted areas, each with the half-width of its 95 % interval.
+
+    The points were drawn at random within each mapped class. `mapped` and `reference` are their
+    ids, all in `legend`, and `weights` their pixels' areas. Where those are equal, these are the
+    paper's equations 1 to 11; where not, each stratum's shares are ratio estimates.
+    """
+    size, strata = len(legend), np.searchsorted(legend.ids, areas.legend.ids)
+    pixels, extent = np.zeros((2, size))
+    pixels[strata] = areas.pixels
+    extent[strata] = areas.pixels if areas.hectares is None else areas.hectares
+    cells = np.searchsorted(legend.ids, mapped) * size + np.searchsorted(legend.ids, reference)
+    counts, sums, squares = (
+        np.bincount(cells, weights**power, size**2).reshape(size, size) for power in range(3)
+    )
+    points, total = counts.sum(axis=1, keepdims=True), sums.sum(axis=1, keepdims=True)
+    unsampled = (extent > 0) & (points[:, 0] == 0)
+    covered = extent[~unsampled].sum()
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        shares = np.nan_to_num(sums / total)
+        scatter = squares * (1 - shares) ** 2 + (squares.sum(1)[:, None] - squares) * shares**2
+        # One point gives no variance, and so NaN, unless it is all of its class.
+        variances = np.where(points > 1, scatter / total**2 * points / (points - 1), np.nan)
+        variances[(points[:, 0] == 0) | (points[:, 0] >= pixels)] = 0
+        table, table_variances = extent[:, None] * shares, extent[:, None] ** 2 * variances
+        estimated, estimated_variance = table.sum(axis=0), table_variances.sum(axis=0)
+        # A class's own stratum holds most of it, so without that stratum nothing can be said.
+        estimated[unsampled] = estimated_variance[unsampled] = np.nan
+        hit_variance = table_variances.diagonal()
+        producers = table.diagonal() / estimated
+        missed_variance = np.maximum(estimated_variance - hit_variance, 0)
+        producers_variance = (
+            (1 - producers) ** 2 * hit_variance + producers**2 * missed_variance
+        ) / estimated**2
+    users = np.where(points[:, 0] > 0, shares.diagonal(), np.nan)
+
+    def figure(key: str, value: float, variance: float) -> dict[str, float | None]:
+        margin = np.nan if np.isnan(value) else _Z_95 * np.sqrt(variance)
+        return {key: or_none(value), f"{key}_margin": or_none(margin)}
+
+    return {
+        "unit": "pixels" if areas.hectares is None else "hectares",
+        "basis": areas.basis,
+        "points": len(mapped),
+        "share_of_map_covered": float(covered / extent.sum()),
+        **figure("overall_accuracy", table.trace() / covered, hit_variance.sum() / covered**2),
+        "classes": [
+            {
+                "id": entry.id,
+                "name": entry.name,
+                "points": int(points[i, 0]),
+                "mapped_area": float(extent[i]),
+                **figure("area", estimated[i], estimated_variance[i]),
+                **figure("users_accuracy", users[i], variances[i, i]),
+                **figure("producers_accuracy", producers[i], producers_variance[i]),
+            }
+            for i, entry in enumerate(legend)
+        ],
+        "area_shares": {
+            "rows": "reference",
+            "columns": "mapped",
+            "ids": legend.ids.tolist(),
+            "shares": (table.T / covered).tolist(),
+        },
+    }
