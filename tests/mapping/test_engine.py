@@ -31,7 +31,7 @@ def test_any_plan_gives_the_map_of_one_piece(seed):
     cube = open_cube(whole_numbers(rows, columns, seed=seed))
     fitted = box_model(cube, halo=int(rng.choice([0, 1, 3, 8, 45])), padding=PADDINGS[seed % 4])
     expected, _ = in_one_piece(cube, fitted)
-    plan = Plan(*(tuple(rng.integers(low, 32, 2).tolist()) for low in (5, 1, 2)), 0)
+    plan = Plan(*(tuple(rng.integers(low, 32, 2).tolist()) for low in (5, 1, 2)), readers=2)
     finished = rng.integers(rows) if seed % 3 == 0 else 0
     ids, visits = expected.copy(), np.zeros(expected.shape, int)
     for tile, mapped in map_tiles(
@@ -70,7 +70,7 @@ def test_empty_tiles_are_neither_projected_nor_scored():
     values[16:] = np.nan
     cube = open_cube(values)
     fitted = box_model(cube)
-    tiles = list(map_tiles(cube, fitted, Plan((64, 64), (16, 16), (16, 16), 0)))
+    tiles = list(map_tiles(cube, fitted, Plan((64, 64), (16, 16), (16, 16))))
     assert len(tiles) == 16
     assert fitted.classifier.scored == fitted.classifier.projected == [256] * 4
 

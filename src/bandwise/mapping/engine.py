@@ -15,7 +15,7 @@ import numpy as np
 
 from bandwise.arrays import Floats, Integers, Mask
 from bandwise.errors import BandwiseError
-from bandwise.mapping.plan import Plan, Shape, aligned, make_plan, piece_shape, readers
+from bandwise.mapping.plan import Plan, Shape, aligned, make_plan, piece_shape
 from bandwise.models.contract import DEFAULT_MEMORY, Classifier
 from bandwise.models.fitted import FittedModel
 from bandwise.models.neighbourhoods import pad_to
@@ -88,7 +88,9 @@ def steps(plan: Plan, region: Window, scene: Window, halo: int) -> Iterator[Step
         yield Step(cell, _even_tiles(ready, plan.tile))
 
 
-def _project_cell(cube: Cube, classifier: Classifier, cell: Window, held: _Features) -> None:
+def _project_cell(
+    cube: Cube, classifier: Classifier, cell: Window, held: _Features, readers: int
+) -> None:
     def project(queue: Iterator[Window]) -> None:
         for piece in queue:
             spectra, valid = cube.spectra(piece)
@@ -104,11 +106,11 @@ def _project_cell(cube: Cube, classifier: Classifier, cell: Window, held: _Featu
     # Pieces of one block follow each other, so that the reader decodes it once.
     outer = max(shape[0], cube.block_shape[0]), max(shape[1], cube.block_shape[1])
     pieces = [piece for block in aligned(cell, outer) for piece in aligned(block, shape)]
-    thread_map(project, [iter(pieces)] * min(readers(cube), len(pieces)))
+    thread_map(project, [iter(pieces)] * min(readers, len(pieces)))
 
 
 def _project_region(
-    cube: Cube, classifier: Classifier, todo: list[Step]
+    cube: Cube, classifier: Classifier, todo: list[Step], readers: int
 ) -> Iterator[tuple[_Features, list[Window]]]:
     halo, depth = classifier.halo, 2 * classifier.halo
     above: dict[int, _Features] = {}
@@ -124,7 +126,7 @@ def _project_region(
             held.paste(above.pop(cell.column))
         if left and before is not None:
             held.paste(before)
-        _project_cell(cube, classifier, cell, held)
+        _project_cell(cube, classifier, cell, held, readers)
         if halo:
             bottom, right = cell.row + cell.rows, cell.column + cell.columns
             if cell.row < last.row:
@@ -182,10 +184,16 @@ def pending_steps(
 
 
 def map_steps(
-    cube: Cube, fitted: FittedModel, todo: list[Step], *, probabilities: bool, read_ahead: bool
+    cube: Cube,
+    fitted: FittedModel,
+    todo: list[Step],
+    readers: int,
+    *,
+    probabilities: bool,
+    read_ahead: bool,
 ) -> Tiles:
     """Map one region of a cube that has the model's bands, here or on a cluster's worker."""
-    cells = _project_region(cube, fitted.classifier, todo)
+    cells = _project_region(cube, fitted.classifier, todo, readers)
     with ThreadPoolExecutor(1, "bandwise-reader") as reader:
         coming = None
         for left in reversed(range(len(todo))):
@@ -210,7 +218,9 @@ def map_tiles(
         todo = pending_steps(plan, region, scene, fitted.classifier.halo, finished)
         # An array has no disk to wait for, and a reader would only take cores from the scorer.
         read_ahead = cube.origin is not None
-        yield from map_steps(cube, fitted, todo, probabilities=probabilities, read_ahead=read_ahead)
+        yield from map_steps(
+            cube, fitted, todo, plan.readers, probabilities=probabilities, read_ahead=read_ahead
+        )
 
 
 def check_tile_size(tile_size: int | None) -> None:

@@ -24,7 +24,7 @@ def parse_memory(size: str | int | None) -> int | None:
     """Bytes, from a number of them or from text such as "2GB", "1.5 GiB" or "800m"."""
     if not isinstance(size, str):
         return size
-    match = re.fullmatch(r"(\d{1,15}\.?\d*|\.\d+) *(?:([kmgt])(i?))?b?", size.strip().lower())
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d*)?|\.\d+) *(?:([kmgt])(i?))?b?", size.strip().lower())
     if not match or not float(match[1]):
         raise BandwiseError(f"Cannot read --memory {size!r}. Give a size such as 2GB or 800MB.")
     unit = math.pow(1024 if match[3] else 1000, " kmgt".index(match[2] or " "))

@@ -1,5 +1,6 @@
 """How to cut a scene so that mapping it fits a budget and reads its file about once."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,10 @@ _LARGEST_PIECE_VALUES = 1 << 24
 _MAPPED_BYTES = 1 << 24
 # The fixed cost of a call to `score`, in pixels that could have been scored in the same time.
 _TILE_COST = 2000
+# That of a task on a cluster, in tiles.
+_TASK_COST = 0.3
+_MOST_READERS = 8
+_PROCESS = 300_000_000
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,9 @@ class Plan:
     """The pixels whose features are held together, on the file's own grid of blocks."""
     tile: Shape
     """The most that one call of `score` takes."""
-    memory: int
+    readers: int = 1
+    """Threads that read and project a cell."""
+    memory: int = 0
     """Bytes needed, beyond what the process already holds."""
 
     def regions(self, scene: Window) -> Iterator[Window]:
@@ -58,20 +65,14 @@ def piece_shape(cube: Cube, columns: int) -> Shape:
     return min(rows, max(_LARGEST_PIECE_VALUES // (bands * columns), 1)), columns
 
 
-def readers(cube: Cube) -> int:
-    """How many pieces are read at once. Large blocks take turns, since each is held whole."""
-    rows, columns = _block(cube)
-    return min(thread_count(), 8) if rows * columns * cube.shape[2] <= 4 * _PIECE_VALUES else 1
-
-
 def reading_memory(cube: Cube, features: int) -> int:
-    """A decoded block, and each piece as stored, as float32 and as features."""
+    """What one reader holds: a decoded block, and a piece as stored, as float32 and projected."""
     rows, columns = piece_shape(cube, cube.grid.columns)
     pixels = min(rows, cube.grid.rows) * columns
     block = _block(cube)
     stored = cube.shape[2] * cube.dtype.itemsize
     piece = pixels * (2 * stored + 9 * cube.shape[2] + 4 * features)
-    return readers(cube) * (piece + max(2 * block[0] * block[1] * stored, _MAPPED_BYTES))
+    return piece + max(2 * block[0] * block[1] * stored, _MAPPED_BYTES)
 
 
 def _sizes(length: int, block: int, smallest: int) -> list[int]:
@@ -97,7 +98,7 @@ def make_plan(
     tile_size: int | None = None,
     separate: bool = False,
 ) -> Plan:
-    """The cheapest plan that needs at most `room` bytes, or else the one that needs least.
+    """The quickest plan that needs at most `room` bytes, or else the most frugal sensible one.
 
     With `separate`, each region is small and read in one go, as a task for a cluster's worker.
     """
@@ -105,6 +106,7 @@ def make_plan(
     features = classifier.projection.features
     held = 4 * features + 1
     reading = reading_memory(cube, features)
+    threads = min(thread_count(), _MOST_READERS)
     working = cache(classifier.working_memory)
     side = tile_size or (max(512, 6 * halo) if halo else 256)
     # Thinner tiles would spend nearly all their time on halos.
@@ -127,31 +129,37 @@ def make_plan(
     def overlap(axis: int, size: int) -> float:
         return _share(size, 2 * -(-halo // block[axis]) * block[axis], scene[axis])
 
-    widths = _sizes(scene[1], block[1], max(smallest, 32))
-    options = []
-    for rows, columns in product(_sizes(scene[0], block[0], smallest), widths):
-        cell = (rows + 2 * halo) * (columns + 2 * halo)
-        panels = [width for width in widths if width > columns and width % columns == 0]
-        for panel in [columns] if separate else {scene[1], *([columns, *panels] if halo else [])}:
-            reads = rereading(0, rows) * rereading(1, columns) * overlap(1, panel)
-            if separate:
-                reads *= overlap(0, rows)
-                # Results wait in the worker until its whole region is done.
-                kept = cell * held + rows * columns * 12 * (classes + 2)
-            else:
-                # One cell is scored while the next is read; `2 * halo` rows wait for those below.
-                kept = held * (2 * cell + 2 * halo * (panel + rows + 4 * halo))
-            for tile in tiles(rows, columns):
-                pixels = tile[0] * tile[1]
-                grown = (tile[0] + 2 * halo) * (tile[1] + 2 * halo)
-                memory = reading + kept + working(*tile) + grown * held
-                memory += pixels * 16 * (classes + 2)
-                # The last term prefers small cells: they start sooner and lose less to a kill.
-                cost = reads + (grown + _TILE_COST) / pixels + rows * columns / (50 * side * side)
-                plan = (
-                    Plan((rows, columns), scene, tile, memory)
-                    if separate
-                    else Plan((scene[0], panel), (rows, columns), tile, memory)
-                )
-                options.append((max(memory, room), cost, plan))
-    return min(options, key=lambda option: option[:2])[2]
+    def options() -> Iterator[tuple[float, Plan]]:
+        """Each plan with its time per pixel, where reading once and scoring once cost 1 each."""
+        widths = _sizes(scene[1], block[1], max(smallest, 32))
+        for rows, columns in product(_sizes(scene[0], block[0], smallest), widths):
+            area, cell = rows * columns, (rows + 2 * halo) * (columns + 2 * halo)
+            pieces = -(-area // math.prod(piece_shape(cube, columns)))
+            panels = [width for width in widths if halo and width % columns == 0]
+            for panel in [columns] if separate else {scene[1], *panels}:
+                reads = rereading(0, rows) * rereading(1, columns) * overlap(1, panel)
+                # Small cells start sooner, and lose less to a kill.
+                other = area / (50 * side * side)
+                if separate:
+                    reads *= overlap(0, rows)
+                    other += _TASK_COST * side * side / area
+                    # Results wait in the worker until its whole region is done.
+                    kept = cell * held + area * 12 * (classes + 2)
+                    shapes = (rows, columns), scene
+                else:
+                    # One cell is scored while the next is read; two halos wait for those below.
+                    kept = held * (2 * cell + 2 * halo * (panel + rows + 4 * halo))
+                    shapes = (scene[0], panel), (rows, columns)
+                for tile, readers in product(tiles(rows, columns), {1, min(threads, pieces)}):
+                    pixels, grown = math.prod(tile), (tile[0] + 2 * halo) * (tile[1] + 2 * halo)
+                    memory = readers * reading + kept + working(*tile) + grown * held
+                    memory += pixels * 16 * (classes + 2)
+                    cost = reads * (1 + 1 / readers) / 2 + (grown + _TILE_COST) / pixels + other
+                    yield cost, Plan(*shapes, tile, readers, memory)
+
+    plans = list(options())
+    # The very least memory can mean reading a file a hundred times to save a few megabytes.
+    # Twice the time has to save a tenth of the process's size.
+    _, frugal = min(plans, key=lambda option: (option[1].memory + _PROCESS) * option[0] ** 0.15)
+    fitting = (option for option in plans if option[1].memory <= max(room, frugal.memory))
+    return min(fitting, key=lambda option: option[0])[1]

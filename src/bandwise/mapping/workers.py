@@ -49,7 +49,12 @@ class _Model(WorkerPlugin):
 
 
 def _map_region(
-    model: str, origin: str, fingerprint: str, todo: tuple[Step, ...], probabilities: bool
+    model: str,
+    origin: str,
+    fingerprint: str,
+    todo: tuple[Step, ...],
+    readers: int,
+    probabilities: bool,
 ) -> list[tuple[Window, Mapped]]:
     plugin = get_worker().plugins[model]
     assert isinstance(plugin, _Model)
@@ -59,7 +64,9 @@ def _map_region(
         raise BandwiseError(
             f"A Dask worker could not start. {error} Workers need the same files at the same paths."
         ) from error
-    return list(map_steps(cube, fitted, list(todo), probabilities=probabilities, read_ahead=False))
+    return list(
+        map_steps(cube, fitted, list(todo), readers, probabilities=probabilities, read_ahead=False)
+    )
 
 
 @dataclass(frozen=True)
@@ -88,7 +95,14 @@ class Cluster:
         scene, origin = cube.grid.window, json.dumps(cube.origin)
 
         def submit(todo: list[Step]) -> Future[list[tuple[Window, Mapped]]]:
-            arguments = (self.model, origin, cube.fingerprint, tuple(todo), probabilities)
+            arguments = (
+                self.model,
+                origin,
+                cube.fingerprint,
+                tuple(todo),
+                plan.readers,
+                probabilities,
+            )
             return self.client.submit(_map_region, *arguments, pure=False)
 
         regions = (

@@ -1,0 +1,88 @@
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from bandwise import BandwiseError
+from bandwise.mapping import memory
+from bandwise.mapping.engine import map_to_arrays, steps
+from bandwise.mapping.memory import check_memory, format_memory, parse_memory
+from bandwise.mapping.plan import make_plan
+from bandwise.scene.cube import Cube
+from bandwise.scene.grid import Grid
+from bandwise.scene.open_cube import open_cube
+from tests.mapping.stubs import BoxClassifier, box_model, whole_numbers, write_geotiff
+
+
+def mosaic(rows, columns, block):
+    grid = Grid(rows, columns)
+    shape = (rows, columns, 200)
+    return SimpleNamespace(shape=shape, grid=grid, block_shape=block, dtype=np.dtype(np.uint16))
+
+
+@pytest.mark.parametrize("block", [(1, 7000), (16, 7000), (256, 256), (512, 512), (7000, 1)])
+@pytest.mark.parametrize("halo", [0, 12, 60])
+def test_a_20_gb_file_is_read_once_within_the_default_budget(block, halo):
+    cube = mosaic(7000, 7000, block)
+    plan = make_plan(cube, BoxClassifier(200, 30, halo), 16, 1_300_000_000)
+    assert plan.memory <= 1_300_000_000
+    scene, blocks = cube.grid.window, 0
+    for region in plan.regions(scene):
+        for cell, _ in steps(plan, region, scene, halo):
+            spans = zip(cell.slices, block, strict=True)
+            blocks += np.prod([(s.stop - 1) // size - s.start // size + 1 for s, size in spans])
+    assert blocks == -(-7000 // block[0]) * -(-7000 // block[1])
+
+
+@pytest.mark.parametrize("columns", [60_000, 2_000_000])
+def test_a_deep_halo_on_a_very_wide_scene_still_fits(columns):
+    plan = make_plan(mosaic(5000, columns, (256, 256)), BoxClassifier(200, 30, 250), 16, 10**9)
+    assert plan.memory <= 10**9
+    assert plan.region[1] < columns
+
+
+def test_the_smallest_plan_does_not_cut_a_files_blocks():
+    plan = make_plan(mosaic(7000, 7000, (256, 256)), BoxClassifier(200, 15), 16, 0)
+    assert plan.cell == (256, 256)
+
+
+def test_small_tiles_do_not_read_a_tiled_file_again(tmp_path, monkeypatch):
+    tiling = {"tiled": True, "blockxsize": 32, "blockysize": 32}
+    cube = open_cube(write_geotiff(tmp_path / "cube.tif", whole_numbers(160, 320), **tiling))
+    fitted, windows, spectra = box_model(cube, halo=5), [], Cube.spectra
+    monkeypatch.setattr(Cube, "spectra", lambda c, w: windows.append(w) or spectra(c, w))
+    map_to_arrays(cube, fitted, tile_size=20)
+    assert len(windows) > 1
+    assert sum(window.pixels for window in windows) == 160 * 320
+    assert {edge % 32 for window in windows for edge in (window.row, window.column)} == {0}
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("2GB", 2e9), (" 1.5 GiB", 1.5 * 2**30), ("800m", 8e8), (".5g", 5e8), ("4096", 4096), (7, 7)],
+)
+def test_sizes_as_people_type_them(text, size):
+    assert parse_memory(text) == size <= parse_memory(format_memory(size))
+
+
+@pytest.mark.parametrize("text", ["", "0", "-1GB", "2,5GB", "GB", "nan", "1e9", "9" * 400])
+def test_other_sizes_are_refused(text):
+    with pytest.raises(BandwiseError, match="such as 2GB"):
+        parse_memory(text)
+
+
+def test_the_figure_in_a_refusal_is_enough_and_the_default_rises(monkeypatch, caplog):
+    monkeypatch.setattr(memory, "resident", lambda: 300_000_000)
+    cube = open_cube(whole_numbers(20, 20))
+    fitted = box_model(cube)
+    assert check_memory(None, cube, fitted) == 2 * 10**9
+    fitted.classifier.working_memory = lambda rows, columns: 3 * 10**9
+    with pytest.raises(BandwiseError, match="2GB is too small") as refusal:
+        check_memory(2 * 10**9, cube, fitted)
+    enough = parse_memory(re.search(r"needs about (\S+B)", str(refusal.value))[1])
+    assert check_memory(enough, cube, fitted) == enough
+    with caplog.at_level("INFO", "bandwise"):
+        raised = check_memory(None, cube, fitted)
+    assert raised >= enough
+    assert f"the limit is {format_memory(raised)}" in caplog.text
