@@ -60,6 +60,20 @@ def groups_per_class(targets: Integers, groups: Integers) -> Integers:
     return np.bincount(np.unique(targets.astype(np.int64) * span + groups) // span)
 
 
+def shared_border(labels: Labels) -> float:
+    """The share of the classes' outlines that touches another class, not unlabelled ground."""
+    # A spare column keeps a row's last pixel from touching the next row's first.
+    width = labels.grid.columns + 1
+    flat = labels.rows.astype(np.int64) * width + labels.columns
+    own = other = 0
+    for step in (1, width):
+        found = np.searchsorted(flat, flat + step) % len(flat)
+        labelled, same = flat[found] == flat + step, labels.ids[found] == labels.ids
+        own += 2 * int((labelled & same).sum())
+        other += 2 * int((labelled & ~same).sum())
+    return other / (4 * len(flat) - own)
+
+
 def deal_folds(targets: Integers, groups: Integers, folds: int, seed: int = 0) -> Integers:
     """Each pixel's fold, from 0, with whole groups dealt to spread every class evenly.
 

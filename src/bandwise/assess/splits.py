@@ -10,7 +10,7 @@ import numpy as np
 
 from bandwise.arrays import Integers, Mask
 from bandwise.assess.gap import correlation_range
-from bandwise.assess.groups import deal_folds, groups_per_class, merge_groups
+from bandwise.assess.groups import deal_folds, groups_per_class, merge_groups, shared_border
 from bandwise.errors import BandwiseError
 from bandwise.scene.cube import Cube
 from bandwise.scene.labels import Labels
@@ -191,6 +191,10 @@ def make_split(
         return _blocks(labels, folds, gap, seed, "Nearly every class is a single group")
     if len(labels) >= _WALL_TO_WALL * cube.statistics.valid_share * cube.grid.window.pixels:
         return _blocks(labels, folds, gap, seed, "The labels cover the scene wall to wall")
+    # Holding out a district's roofs while training on its streets teaches a model that the
+    # district is street, and it then scores far below what it does on new ground.
+    if shared_border(labels) > 0.5:
+        return _blocks(labels, folds, gap, seed, "Where there are labels, they lie wall to wall")
     dealt = deal_folds(labels.targets, groups, folds, seed)
     masks = _masks(labels, [(dealt != fold, dealt == fold) for fold in range(folds)])
     description = (

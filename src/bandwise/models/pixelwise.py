@@ -17,7 +17,7 @@ PAPER = "Seyrek and Uysal 2024, doi:10.15446/esrj.v28n2.105296"
 
 
 class PixelwiseSettings(Settings):
-    components: int = Field(15, ge=1, description="Whitened principal components.")
+    components: int = Field(15, ge=1, description="Principal components.")
     max_pixels: int = Field(20_000, ge=2, description="More training pixels are thinned to this.")
     search_pixels: int = Field(1_200, ge=2, description="The sample that the grid search uses.")
     search_folds: int = Field(3, ge=2, le=20, description="Folds of the grid search.")
@@ -33,8 +33,10 @@ def training_sample(
 ) -> tuple[Projection, Sample, list[str]]:
     """The projection, the training pixels under it, and notes on any that were left out."""
     statistics = training.cube.statistics
-    axes = principal_axes(statistics.covariance, settings.components, whiten=True)
-    projection = Projection(statistics.mean, axes)
+    axes = principal_axes(statistics.covariance, settings.components)
+    # One scale for all, so that the grid's gammas suit any units. Whitening would magnify noise.
+    spread = np.sqrt(np.diag(axes.T @ statistics.covariance @ axes).mean())
+    projection = Projection(statistics.mean, axes / spread)
     labels = training.labels.take(thin(training.labels.targets, settings.max_pixels, training.seed))
     notes = []
     if len(labels) < len(training.labels):

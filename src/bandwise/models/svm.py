@@ -1,8 +1,9 @@
 """The RBF support vector machine of Seyrek and Uysal (2024). scikit-learn fits it."""
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -18,13 +19,16 @@ from bandwise.models.pixelwise import (
     search_folds,
     training_sample,
 )
-from bandwise.parallel import chunks, thread_count, thread_map
+from bandwise.parallel import chunks, compiled, thread_count, thread_map
 
 C_GRID = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 GAMMA_GRID = (0.00001, 0.0001, 0.001, 0.01, 0.1, 1.0)
 
-_PIXELS = 512
-_CENTRES = 256
+_PIXELS = 2048
+_CENTRES = 96
+
+# A class, some of its support vectors as a kernel, and their weights against each rival.
+Block = tuple[int, GaussianKernel, Floats]
 
 
 class SvmSettings(PixelwiseSettings):
@@ -32,15 +36,60 @@ class SvmSettings(PixelwiseSettings):
     gamma: float | None = Field(None, gt=0, description="The kernel's rate; searched if not given.")
 
 
-def _couple(margins: Floats, sharpness: float) -> Floats:
-    """Probabilities (classes, pixels) from one-against-one margins (classes, rivals, pixels).
+@compiled(fastmath=True)
+def _contest(
+    sums: Floats, intercepts: Floats, rounding: Floats, margins: Floats, votes: Integers
+) -> None:
+    """Settle each pair. `votes` (2, classes, points) gets the sure and the possible wins."""
+    classes, _, points = sums.shape
+    pair = 0
+    for first in range(classes):
+        for second in range(first + 1, classes):
+            margin, doubt = margins[pair], rounding[pair]
+            for point in range(points):
+                margin[point] = sums[first, second - 1, point] + sums[second, first, point]
+                margin[point] += intercepts[pair]
+            for row, threshold in ((0, doubt), (1, -doubt)):
+                ours, theirs = votes[row, first], votes[1 - row, second]
+                for point in range(points):
+                    won = np.int16(margin[point] > threshold)
+                    ours[point] += won
+                    theirs[point] += np.int16(1) - won
+            pair += 1
+
+
+@compiled(fastmath=True)
+def _add_odds(odds: Floats, totals: Floats) -> None:
+    pair = 0
+    for first in range(len(totals)):
+        for second in range(first + 1, len(totals)):
+            against, ours, theirs = odds[pair], totals[first], totals[second]
+            for point in range(len(against)):
+                ours[point] += against[point]
+            for point in range(len(against)):
+                theirs[point] += np.float32(1) / against[point]
+            pair += 1
+
+
+def _couple(margins: Floats, classes: int, sharpness: float) -> Floats:
+    """Probabilities (classes, points) from the pairs' margins.
 
     Price et al. (1994) join the pairs' logistic probabilities in closed form.
     """
-    odds = np.exp(np.clip(margins * -sharpness, -30, 30))
-    weights: Floats = 1 / (1 + odds.sum(axis=1))
+    odds = np.multiply(margins, -sharpness, dtype=np.float32)
+    totals = np.ones((classes, odds.shape[1]), np.float32)
+    _add_odds(np.exp(odds.clip(-30, 30, out=odds), out=odds), totals)
+    weights: Floats = 1 / totals
     weights /= weights.sum(axis=0)
     return weights
+
+
+class Verdict(NamedTuple):
+    classes: Integers
+    close: Mask
+    """Where float32's rounding could have changed the winner."""
+    margins: Floats
+    """(pairs, points): positive where the pair's first class wins."""
 
 
 class SupportVectors:
@@ -52,12 +101,8 @@ class SupportVectors:
         self.vectors, self.counts, self.weights = vectors, counts, weights
         self.intercepts, self.gamma = intercepts, gamma
         self.classes = len(counts)
-        own, rival = np.nonzero(~np.eye(self.classes, dtype=bool))
-        self._mirror = rival * (self.classes - 1) + own - (own > rival)
-        self._sign = np.where(own < rival, 1, -1).astype(np.int8)[:, None]
-        offsets = np.zeros((self.classes, self.classes))
-        offsets[np.triu_indices(self.classes, 1)] = intercepts
-        self._offsets = (offsets - offsets.T)[own, rival, None]
+        self.step = max(min(_PIXELS, (1 << 20) // self.classes**2), 8)
+        """How many points to pass at a time."""
 
     @classmethod
     def of(cls, machine: Any, features: Floats, gamma: float) -> "SupportVectors":
@@ -71,7 +116,7 @@ class SupportVectors:
             gamma,
         )
 
-    def _blocks(self, dtype: type) -> list[tuple[int, GaussianKernel, Floats]]:
+    def _blocks(self, dtype: type) -> list[Block]:
         # A vector has weights only for its own class's pairs, which saves a factor of classes / 2.
         return [
             (
@@ -84,43 +129,48 @@ class SupportVectors:
         ]
 
     @cached_property
-    def _single(self) -> list[tuple[int, GaussianKernel, Floats]]:
+    def _single(self) -> list[Block]:
         return self._blocks(np.float32)
 
     @cached_property
-    def _double(self) -> list[tuple[int, GaussianKernel, Floats]]:
+    def _double(self) -> list[Block]:
         return self._blocks(np.float64)
 
     @cached_property
     def rounding(self) -> Floats:
-        """(classes, rivals, 1): a generous estimate of each margin's float32 error."""
-        squares = np.add.reduceat(self.weights**2, np.cumsum(self.counts) - self.counts, axis=1)
-        squares = squares.T.ravel()
-        scale = 1e-6 * (1 + self.gamma * self.vectors.shape[1])
-        errors: Floats = scale * np.sqrt(squares + squares[self._mirror])
-        return errors.astype(np.float32).reshape(self.classes, -1, 1)
+        """A generous bound on each pair's float32 error, found by trial."""
+        trial = self.vectors[:: len(self.vectors) // self.step + 1]
+        rough = self._decide(trial, self._single, 0 * self.intercepts).margins
+        bounds: Floats = 3 * np.abs(rough - self.exactly(trial).margins).max(axis=1)
+        return bounds
 
-    def margins(self, points: Floats, *, exact: bool = False) -> Floats:
-        """(classes, rivals, points): positive where the class beats that rival."""
-        blocks = self._double if exact else self._single
-        sums = np.zeros((self.classes, self.classes - 1, len(points)), blocks[0][2].dtype)
-        columns = GaussianKernel.columns(points, sums.dtype)
+    def _decide(self, points: Floats, blocks: list[Block], rounding: Floats) -> Verdict:
+        dtype = blocks[0][2].dtype
+        sums = np.empty((self.classes, self.classes - 1, len(points)), dtype)
+        columns, last = GaussianKernel.columns(points, dtype), -1
         for owner, kernel, weights in blocks:
-            sums[owner] += weights @ kernel.of_columns(columns)
-        pairs = sums.reshape(-1, len(points))
-        pairs += pairs[self._mirror]
-        pairs *= self._sign
-        pairs += self._offsets.astype(sums.dtype)
-        return sums
+            if owner == last:
+                sums[owner] += weights @ kernel.of_columns(columns)
+            else:
+                np.matmul(weights, kernel.of_columns(columns), out=sums[owner])
+            last = owner
+        margins = np.empty((len(rounding), len(points)), dtype)
+        sure, possible = votes = np.zeros((2, self.classes, len(points)), np.int16)
+        _contest(sums, self.intercepts.astype(dtype), rounding.astype(dtype), margins, votes)
+        close = ((possible >= sure.max(axis=0)) & (possible > sure)).any(axis=0)
+        return Verdict(sure.argmax(axis=0), close, margins)
+
+    def quickly(self, points: Floats) -> Verdict:
+        return self._decide(points, self._single, self.rounding)
+
+    def exactly(self, points: Floats) -> Verdict:
+        """In float64, as libsvm decides."""
+        return self._decide(points, self._double, 0 * self.intercepts)
 
 
 class Svm(Classifier):
     def __init__(self, projection: Projection, machine: SupportVectors, sharpness: float) -> None:
         self.projection, self.machine, self.sharpness = projection, machine, sharpness
-
-    @property
-    def _step(self) -> int:
-        return max(min(_PIXELS, (1 << 20) // self.machine.classes**2), 8)
 
     def score(self, features: Floats, valid: Mask, wanted: Mask) -> Scores:
         machine = self.machine
@@ -129,23 +179,17 @@ class Svm(Classifier):
         probabilities = np.empty((len(points), machine.classes), np.float32)
         close = np.empty(len(points), bool)
 
-        def vote(part: slice | Integers, exact: bool = False) -> None:
-            margins = machine.margins(points[part], exact=exact)
-            least = (margins > machine.rounding).sum(axis=1, dtype=np.int16)
-            most = (margins > -machine.rounding).sum(axis=1, dtype=np.int16)
-            # Rounding can change the winner only where it changes who might win.
-            could_win = (most >= least.max(axis=0)) & (most > least)
-            close[part] = could_win.any(axis=0)
-            classes[part] = ((margins > 0).sum(axis=1) if exact else least).argmax(axis=0)
-            probabilities[part] = _couple(margins, self.sharpness).T
+        def vote(part: slice | Integers, decide: Callable[[Floats], Verdict]) -> None:
+            classes[part], close[part], margins = decide(points[part])
+            probabilities[part] = _couple(margins, machine.classes, self.sharpness).T
 
-        thread_map(vote, chunks(len(points), self._step))
+        thread_map(lambda part: vote(part, machine.quickly), chunks(len(points), machine.step))
         again = np.flatnonzero(close)
-        thread_map(lambda part: vote(again[part], exact=True), chunks(len(again), self._step))
+        thread_map(lambda p: vote(again[p], machine.exactly), chunks(len(again), machine.step))
         return Scores(classes, probabilities)
 
     def working_memory(self, rows: int, columns: int) -> int:
-        per_thread = 8 * self._step * (4 * self.machine.classes**2 + _CENTRES)
+        per_thread = 8 * self.machine.step * (4 * self.machine.classes**2 + _CENTRES)
         return super().working_memory(rows, columns) + thread_count() * per_thread
 
     def state(self) -> State:
@@ -183,8 +227,8 @@ def _search(sample: Sample, settings: SvmSettings, seed: int) -> tuple[float, fl
         for penalty in penalties:
             fitted = SVC(C=penalty, kernel="precomputed").fit(kernel, targets[~held])
             machine = SupportVectors.of(fitted, train, gamma)
-            votes = (machine.margins(features[held], exact=True) > 0).sum(axis=1)
-            results.append((int((votes.argmax(axis=0) == targets[held]).sum()), machine))
+            correct = machine.exactly(features[held]).classes == targets[held]
+            results.append((int(correct.sum()), machine))
         return results
 
     results = thread_map(fit_fold, product(gammas, folds))
@@ -192,13 +236,14 @@ def _search(sample: Sample, settings: SvmSettings, seed: int) -> tuple[float, fl
     # Among equals, the smallest C and then the smallest gamma: the smoothest boundary.
     c, g = divmod(int(correct.sum(axis=1).T.argmax()), len(gammas))
 
-    candidates = np.geomspace(0.25, 16, 19)
+    candidates = np.geomspace(0.25, 1e7, 64)  # A small C makes the margins tiny.
     losses = np.zeros(len(candidates))
     for held, row in zip(folds, results[g * len(folds) :], strict=False):
-        margins = row[c][1].margins(features[held])
+        machine = row[c][1]
+        margins = machine.exactly(features[held]).margins
         for position, sharpness in enumerate(candidates.tolist()):
-            chances = _couple(margins, sharpness)[targets[held], np.arange(held.sum())]
-            losses[position] -= np.log(chances + 1e-4).sum()
+            chances = _couple(margins, machine.classes, sharpness)
+            losses[position] -= np.log(chances[targets[held], np.arange(held.sum())] + 1e-4).sum()
     return penalties[c], gammas[g], float(candidates[losses.argmin()])
 
 

@@ -41,7 +41,7 @@ def _by_wavelength(axes: "Axes", bands: BandSet, values: Floats, **style: Any) -
     places = np.array(bands.used_wavelengths_nm or np.add(bands.used, 1), float)
     order = np.argsort(places)
     steps = np.diff(places[order])
-    breaks = np.flatnonzero(steps > 3 * np.median(steps)) + 1 if len(steps) > 20 else []
+    breaks = np.flatnonzero(steps > (3 * np.median(steps) if len(steps) > 20 else np.inf)) + 1
     axes.plot(*(np.insert(a[order], breaks, np.nan) for a in (places, values)), **style)
     axes.set_xlabel("Wavelength (nm)" if bands.wavelengths_nm else "Band")
 
