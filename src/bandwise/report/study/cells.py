@@ -1,0 +1,89 @@
+"""What a study's tables share: figures with the best in bold, and marks on models' names."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from bandwise.assess.metrics import Accuracy
+from bandwise.report.study.results import CONTROL, Comparison, Row, mean_and_deviation
+from bandwise.report.study.table import Bold
+
+NONE = "\N{EN DASH}"
+MEASURES = {
+    "overall": "OA",
+    "average": "AA",
+    "kappa": "κ \N{MULTIPLICATION SIGN} 100",
+}
+CLASS_MEASURES = {
+    "producers": ("producers_accuracy", "Producer's accuracy"),
+    "users": ("users_accuracy", "User's accuracy"),
+    "f1": ("f1", "F1"),
+}
+CONTROL_NOTE = f"{CONTROL} gives each test pixel the class of the nearest training pixel."
+
+
+def figure(values: Iterable[Any]) -> str:
+    """Fractions from several runs, as their mean and standard deviation in percent."""
+    if (summary := mean_and_deviation(values)) is None:
+        return NONE
+    mean, deviation = summary
+    return f"{mean:.2f}" if deviation is None else f"{mean:.2f} ± {deviation:.2f}"
+
+
+def best_in_bold(figures: Sequence[str]) -> list[str]:
+    """Figures that tie as printed are all bold."""
+    means = [float(text.split()[0]) if text != NONE else None for text in figures]
+    known = [mean for mean in means if mean is not None]
+    return [
+        Bold(text) if len(known) > 1 and mean == max(known) else text
+        for text, mean in zip(figures, means, strict=True)
+    ]
+
+
+def compared(
+    rows: Sequence[Row], control: list[Accuracy], measure: str, position: int | None = None
+) -> list[str]:
+    """A measure, of the scene or of one class, for each model and then for the control."""
+
+    def of(accuracies: list[Accuracy]) -> str:
+        values = [getattr(accuracy, measure) for accuracy in accuracies]
+        return figure(values if position is None else [value[position] for value in values])
+
+    return [*best_in_bold([of(row.accuracies) for row in rows]), of(control)]
+
+
+def marked(*rows: Row) -> str:
+    """A model's name, with a mark for each way in which its figures fall short."""
+    runs = [run for row in rows for run in row.runs]
+    cut = any(run.facts.get("cut_short") for run in runs)
+    sampled = any(run.sampled for run in runs)
+    unfinished = any(run.accuracy is None for run in runs)
+    marks = "†" * cut + "‡" * sampled + "§" * unfinished
+    return f"{rows[0].name} {marks}".rstrip()
+
+
+def names(rows: Sequence[Row]) -> list[str]:
+    return [*map(marked, rows), CONTROL]
+
+
+def mark_notes(rows: Sequence[Row]) -> list[str]:
+    notes = []
+    if any(run.facts.get("cut_short") for row in rows for run in row.runs):
+        notes.append("† The time limit cut training short.")
+    samples: dict[int, dict[str, None]] = {}
+    for row in rows:
+        if sampled := [run for run in row.runs if run.sampled]:
+            samples.setdefault(sampled[0].facts["test_pixels"], {})[row.name] = None
+    if samples:
+        sizes = "; ".join(f"{size:,} for {', '.join(of)}" for size, of in samples.items())
+        notes.append(f"‡ Scored on a random sample of the test pixels: {sizes}.")
+    if unfinished := [row for row in rows if len(row.finished) < len(row.runs)]:
+        counts = "; ".join(
+            f"{row.name} {len(row.finished)} of {len(row.runs)}" for row in unfinished
+        )
+        notes.append(f"§ Some runs failed or were not made. Finished runs: {counts}.")
+    return notes
+
+
+def over_runs(comparison: Comparison) -> str:
+    runs = len(comparison.control)
+    return "one run" if runs == 1 else f"mean ± standard deviation of {runs} runs"

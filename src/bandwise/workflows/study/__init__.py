@@ -1,0 +1,1 @@
+"""Scenes x models x settings x runs, from one small file."""
