@@ -5,6 +5,7 @@ doi:10.1080/01431161.2026.2663567.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -17,9 +18,10 @@ from bandwise.networks.layers.filters import Filter, after_norm, read_filters
 from bandwise.networks.layers.initialisation import keras_initialise
 from bandwise.networks.layers.linear import Linear, linear
 from bandwise.networks.layers.mlp import Mlp, linear_stack
-from bandwise.networks.layers.sharing import Dense, Stem, by_strips
+from bandwise.networks.layers.sharing import HEAD_COPIES, Dense, Stem, pointwise
 from bandwise.networks.layers.sizes import check_size, check_sizes
-from bandwise.networks.layers.variants import Rows, SharedFilter, pointwise, runs_compiled, windows
+from bandwise.networks.layers.strips import Strips
+from bandwise.networks.layers.variants import SharedFilter, runs_compiled, windows
 from bandwise.networks.spec import NetworkSpec, Recipe
 
 _KERNELS = (3, 1, 1), (1, 3, 3), (3, 3, 3)
@@ -54,27 +56,18 @@ class MultiScale(nn.Module):
         volumes = [branch(patches[:, None]).permute(0, 3, 4, 2, 1) for branch in self.branches]
         return functional.relu(self.fusion(torch.cat(volumes, 3).flatten(3))).permute(0, 3, 1, 2)
 
-    def shared(self, patch: int, kept: int) -> tuple[Callable[[Tensor], Rows], list[int]]:
-        """A function from a strip to its rows of fused variants, and the positions' kinds."""
-        # The fusion is linear, so each branch takes its part of it on its own variants.
+    def stems(self, patch: int, kept: int) -> list[Stem]:
+        """The branches, each with its part of the fusion: their sum is the ReLU's input."""
         parts = self.fusion.weight.chunk(len(_KERNELS), 1)
-        stems = [
-            Stem(
-                [
-                    *read_filters(branch.children(), self.bands, patch),
-                    Filter.linear(part, self.fusion.bias / len(parts)),
-                ],
-                patch,
-                kept,
-            )
-            for branch, part in zip(self.branches, parts, strict=True)
+        fusions = [Filter.linear(part, self.fusion.bias / len(parts)) for part in parts]
+        return [
+            Stem([*read_filters(branch.children(), self.bands, patch), fusion], patch, kept)
+            for branch, fusion in zip(self.branches, fusions, strict=True)
         ]
 
-        def rows(strip: Tensor) -> Rows:
-            for spectral, spatial, both in zip(*(stem(strip) for stem in stems), strict=True):
-                yield both.add_(spatial).add_(spectral).relu_()
 
-        return rows, stems[-1].kinds
+def _fuse(spectral: Tensor, spatial: Tensor, both: Tensor) -> Tensor:
+    return both.add_(spatial).add_(spectral).relu_()
 
 
 class GatedMixer(nn.Module):
@@ -87,47 +80,31 @@ class GatedMixer(nn.Module):
         self.convolution = nn.Conv1d(hidden, hidden, kernel)
         self.contract = Linear(hidden, width)
 
-    def _neighbours(self, tokens: Tensor) -> Tensor:
-        """Each token's window, padded as Keras pads, for the convolution as a linear map."""
-        (kernel,) = self.convolution.kernel_size
-        padded = functional.pad(tokens, (0, 0, (kernel - 1) // 2, kernel // 2))
-        return padded.unfold(1, kernel, 1).flatten(2)
-
     def forward(self, tokens: Tensor) -> Tensor:
         content, gate = self.expand(self.norm(tokens)).chunk(2, -1)
+        (kernel,) = self.convolution.kernel_size
+        padded = functional.pad(content, (0, 0, (kernel - 1) // 2, kernel // 2))
         weight, bias = self.convolution.weight.flatten(1), self.convolution.bias
-        content = linear(self._neighbours(content), weight, bias)
+        content = linear(padded.unfold(1, kernel, 1).flatten(2), weight, bias)
         return tokens.add(self.contract(functional.gelu(content) * gate.sigmoid()))
 
-    def pooled(self) -> Callable[[Tensor], Tensor]:
-        """The mean of `forward` over the tokens. It commutes with the last linear layer."""
-        weights, biases = (part.chunk(2) for part in after_norm(self.norm, self.expand))
-        gate = pointwise(Filter.linear(weights[1], biases[1], nn.Sigmoid()))
-        mixing, offset = self.convolution.weight.flatten(1), self.convolution.bias
-        assert offset is not None
-        if self.convolution.kernel_size == (1,):
-            weight, bias = mixing @ weights[0], mixing @ biases[0] + offset
-            steps = [pointwise(Filter.linear(weight, bias, nn.GELU()))]
-        else:
-            steps = [
-                pointwise(Filter.linear(weights[0], biases[0])),
-                self._neighbours,
-                pointwise(Filter.linear(mixing, offset, nn.GELU())),
-            ]
-        contract = pointwise(Filter.linear(self.contract.weight, self.contract.bias))
+    def compiled_mean(self) -> Callable[[Tensor], Tensor]:
+        """The mean of `forward` over the tokens, which commutes with the last linear layer."""
+        from bandwise.networks.layers.compiled import GatedMean
 
-        def pool(tokens: Tensor) -> Tensor:
-            standard = functional.layer_norm(tokens, tokens.shape[-1:], eps=_EPS)
-            gated = _chain(steps, standard).mul_(gate(standard))
-            return tokens.mean(1) + contract(gated.mean(1))
-
-        return pool
-
-
-def _chain(steps: list[Callable[[Tensor], Tensor]], values: Tensor) -> Tensor:
-    for step in steps:
-        values = step(values)
-    return values
+        if self.convolution.kernel_size != (1,):
+            return lambda tokens: self.forward(tokens).mean(1)
+        weights, biases = (
+            part.unflatten(0, (2, -1)) for part in after_norm(self.norm, self.expand)
+        )
+        mixing = self.convolution.weight[..., 0]
+        weights[0] = mixing @ weights[0]
+        biases[0] = functional.linear(biases[0], mixing, self.convolution.bias)
+        gated = GatedMean(weights, biases)
+        contract = pointwise([Filter.linear(self.contract.weight, self.contract.bias)])
+        return lambda tokens: contract(
+            gated(functional.layer_norm(tokens, tokens.shape[-1:], eps=_EPS))
+        ).add_(tokens.mean(1))
 
 
 def _block() -> PreNormBlock:
@@ -184,32 +161,41 @@ class ConvVitMamba(nn.Module):
     def _compiled_classify(self) -> Callable[[Tensor], Tensor]:
         from bandwise.networks.layers.compiled import CompiledBlock
 
-        steps = [
-            *map(CompiledBlock, self.blocks),
-            self.norm,
-            *map(pointwise, read_filters(self.features, 1, 1)),
-            (lambda tokens: tokens.mean(1)) if self.mixer is None else self.mixer.pooled(),
-            *map(pointwise, read_filters(self.head, 1, 1)),
-        ]
-        return lambda tokens: _chain(steps, tokens)
+        blocks = [CompiledBlock(block) for block in self.blocks]
+        features, head = (pointwise(read_filters(s, 1, 1)) for s in (self.features, self.head))
+        mean = partial(torch.mean, dim=1) if self.mixer is None else self.mixer.compiled_mean()
+
+        def classify(tokens: Tensor) -> Tensor:
+            for block in blocks:
+                tokens = block(tokens)
+            return head(mean(features(self.norm(tokens))))
+
+        return classify
 
     @torch.no_grad()
     def dense(self) -> Dense:
         side = self.patch // _CELL
-        if self.multiscale is None:
-            fused: Callable[[Tensor], Rows] = Stem([], self.patch, side * _CELL)
-            kinds = [0] * side * _CELL
-        else:
-            fused, kinds = self.multiscale.shared(self.patch, side * _CELL)
+        kept = side * _CELL
+        stems = (
+            [Stem([], self.patch, kept)]
+            if self.multiscale is None
+            else self.multiscale.stems(self.patch, kept)
+        )
         weight = self.embedding.weight.view(_WIDTH, 1, _CELL, _CELL, -1).permute(0, 4, 1, 2, 3)
-        embed = SharedFilter(Filter(weight, self.embedding.bias, stride=_CELL), kinds, side)
+        embed = SharedFilter(
+            Filter(weight, self.embedding.bias, stride=_CELL), stems[-1].kinds, side
+        )
         classify = self._compiled_classify() if runs_compiled(weight) else self._classify
 
         def logit_rows(strip: Tensor) -> Iterator[Tensor]:
-            for cells in windows(embed(fused(strip)), embed.kinds, _CELL):
+            branches = [stem(strip) for stem in stems]
+            fused = branches[0] if self.multiscale is None else map(_fuse, *branches)
+            for cells in windows(embed(fused), embed.kinds, _CELL):
                 yield classify(cells.flatten(1, 2).add_(self.positions))
 
-        return by_strips(logit_rows, self.patch)
+        held = sum(stem.column_bytes for stem in stems) + embed.column_bytes
+        held += kept * embed.row_bytes + HEAD_COPIES * self.positions.nbytes
+        return Strips(logit_rows, self.patch, held)
 
 
 SPECS = [

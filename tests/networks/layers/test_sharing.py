@@ -20,7 +20,7 @@ def stacks():
             [
                 *(nn.Conv2d(6, 16, 3, padding=1), nn.ReLU()),
                 *(nn.Conv2d(16, 32, 3, padding=1), nn.Mish()),
-                *(nn.Flatten(), nn.Linear(32 * 49, 9), nn.Dropout(), nn.Sigmoid()),
+                *(nn.Flatten(), nn.Linear(32 * 49, 9), nn.Dropout()),
             ],
         ),
         "band strides": (
@@ -48,7 +48,7 @@ def stacks():
 
 
 @pytest.mark.parametrize("name", stacks())
-@pytest.mark.parametrize("size", [(1, 1), (17, 10), (2, 131)])
+@pytest.mark.parametrize("size", [(1, 1), (17, 10), (2, 260)])
 def test_shared_layers_equal_the_patch_by_patch_pass(name, size, pathway):
     torch.manual_seed(0)
     bands, patch, layers = stacks()[name]
@@ -57,7 +57,7 @@ def test_shared_layers_equal_the_patch_by_patch_pass(name, size, pathway):
     assert_dense_is_exact(network, dense, bands, patch, size)
 
 
-@pytest.mark.parametrize("activation", [nn.ReLU, nn.GELU, nn.Mish, nn.Sigmoid])
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.GELU, nn.Mish])
 def test_compiled_activations_match_pytorch_over_their_whole_range(activation):
     identity = nn.Linear(1, 1, bias=False)
     nn.init.ones_(identity.weight)

@@ -11,7 +11,7 @@ from torch.nn import functional
 from bandwise.networks.layers import kernels
 from bandwise.networks.layers.attention import Attention
 from bandwise.networks.layers.blocks import PreNormBlock
-from bandwise.networks.layers.filters import Filter, Products, after_norm
+from bandwise.networks.layers.filters import Filter, Products, after_norm, each_alone
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.registers import LANES, ROWS
 
@@ -20,7 +20,6 @@ _ACTIVATIONS = {
     nn.ReLU: kernels.RELU,
     nn.GELU: kernels.GELU,
     nn.Mish: kernels.MISH,
-    nn.Sigmoid: kernels.SIGMOID,
 }
 _CACHED_WEIGHTS = 100_000
 
@@ -34,11 +33,11 @@ def _address(values: Tensor, features: int | None = None) -> int:
     return values.data_ptr() // 4
 
 
-class CompiledFilter:
-    """Maps `side` consecutive rows of variants to one."""
+class _PackedFilter:
+    """A plan for the kernel, and the owner of the weights whose addresses the plan holds."""
 
     def __init__(self, layer: Filter, products: Products, variants: int) -> None:
-        self._layer, self._variants, self._products = layer, variants, len(products)
+        self.layer = layer
         self._packed: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
         panels = [self._panel(first) for first in range(0, layer.features, LANES)]
         taps = [(*t, t.row * layer.side + t.column) for some in products.values() for t in some]
@@ -46,21 +45,20 @@ class CompiledFilter:
             [number for number, users in enumerate(products) if variant in users]
             for variant in range(variants)
         ]
-        size = sum(weights.numel() for weights, _ in self._packed.values())
-        self._plan = (
+        self.size = sum(weights.numel() for weights, _ in self._packed.values())
+        self.padded_features = len(panels) * LANES
+        self.plan = kernels.Plan(
             np.array(panels, np.int64),
             np.array(taps, np.int64),
             np.cumsum([len(some) for some in products.values()], dtype=np.int64),
             np.concatenate(terms, dtype=np.int64),
             np.cumsum([len(some) for some in terms], dtype=np.int64),
             _ACTIVATIONS[type(layer.activation)],
-            # Weights too large for the cache are read once for a long run of pixels.
-            ROWS * (1 if size < _CACHED_WEIGHTS or variants > 1 else 32),
         )
 
     def _panel(self, first: int) -> tuple[int, ...]:
         """Pack `LANES` outputs, with weights for only the bands that they read."""
-        layer = self._layer
+        layer = self.layer
         outputs, channels, band_taps = layer.weight.shape[:3]
         band, channel = np.divmod(np.arange(first, min(first + LANES, layer.features)), outputs)
         origins = band * layer.band_stride - layer.band_padding
@@ -77,23 +75,42 @@ class CompiledFilter:
             self._packed[key] = weights, biases
         return low * channels, (high - low) * channels, *map(_address, self._packed[key])
 
+
+class CompiledFilter:
+    """Maps `side` consecutive rows of variants to one, and `then` through a pointwise filter."""
+
+    def __init__(
+        self, layer: Filter, products: Products, variants: int, then: Filter | None
+    ) -> None:
+        self._first = _PackedFilter(layer, products, variants)
+        self._last = (
+            self._first if then is None else _PackedFilter(then, each_alone(variants), variants)
+        )
+        self._variants, self._blocks = variants, max(len(products), variants)
+        # Weights too large for the cache are read once for a long run of pixels.
+        large = variants == 1 and max(self._first.size, self._last.size) > _CACHED_WEIGHTS
+        self._run = ROWS * (32 if large else 1)
+
     def __call__(self, sources: Sequence[Tensor]) -> Tensor:
-        layer = self._layer
-        width = sources[0].shape[1] - layer.side + 1
-        result = sources[0].new_empty(self._variants, width, len(self._plan[0]) * LANES)
-        scratch = result.new_empty(self._products, kernels.BLOCK)
-        starts = [_address(source, layer.bands * layer.weight.shape[1]) for source in sources]
-        variant_stride, pixel_stride, _ = sources[0].stride()
+        first, last = self._first, self._last
+        width = sources[0].shape[1] - first.layer.side + 1
+        result = sources[0].new_empty(self._variants, width, last.padded_features)
+        held = 0 if last is first else self._variants * self._run * first.padded_features
+        scratch = result.new_empty(self._blocks * kernels.BLOCK + held)
+        inputs = first.layer.bands * first.layer.weight.shape[1]
+        at = _address(scratch)
         kernels.filter_row(
-            np.array(starts, np.int64),
-            variant_stride,
-            pixel_stride,
-            *self._plan,
-            _address(scratch),
+            first.plan,
+            last.plan,
+            at + self._blocks * kernels.BLOCK if held else 0,
+            np.array([_address(source, inputs) for source in sources], np.int64),
+            (sources[0].stride(0), sources[0].stride(1)),
+            self._run,
+            at,
             _address(result),
             width,
         )
-        return result[..., : layer.features]
+        return result[..., : last.layer.features]
 
 
 class CompiledBlock:
@@ -104,10 +121,11 @@ class CompiledBlock:
     of the norm's scale and shift and of the four linear maps.
     """
 
-    def __init__(self, block: PreNormBlock) -> None:
+    def __init__(self, block: nn.Module) -> None:
         attention, mlp = block.mixer, block.mlp
         if not (
-            isinstance(attention, Attention)
+            isinstance(block, PreNormBlock)
+            and isinstance(attention, Attention)
             and isinstance(mlp, Mlp)
             and isinstance(mlp.activation, nn.GELU)
             and isinstance(mlp.output_activation, nn.GELU)
@@ -179,6 +197,29 @@ class CompiledBlock:
             _address(scratch),
         )
         return tokens
+
+
+class GatedMean:
+    """The mean over tokens of GELU(content) * sigmoid(gate), two linear maps of each token.
+
+    `weights` is (2, hidden, width) and `biases` (2, hidden), with hidden a multiple of `LANES`.
+    """
+
+    def __init__(self, weights: Tensor, biases: Tensor) -> None:
+        _, self._hidden, self._width = weights.shape
+        self._weights = _packed(
+            weights.unflatten(1, (-1, LANES)).permute(1, 0, 3, 2),
+            biases.unflatten(1, (-1, LANES)).transpose(0, 1),
+        )
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        tokens = tokens.contiguous()
+        pixels, length, width = tokens.shape
+        result = tokens.new_empty(pixels, self._hidden)
+        weights, biases = map(_address, self._weights)
+        at, shape = _address(tokens, self._width), (pixels, length, width)
+        kernels.gated_sum(at, shape, weights, biases, self._hidden, _address(result))
+        return result.div_(length)
 
 
 def _packed(*weights: Tensor) -> list[Tensor]:

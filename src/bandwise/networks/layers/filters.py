@@ -35,6 +35,10 @@ class Filter:
         return self.weight.shape[-1]
 
     @property
+    def pointwise(self) -> bool:
+        return (self.side, self.stride, self.padding) == (1, 1, 0)
+
+    @property
     def output_bands(self) -> int:
         return (self.bands + 2 * self.band_padding - self.weight.shape[2]) // self.band_stride + 1
 
@@ -57,6 +61,11 @@ class Tap(NamedTuple):
 
 Products = dict[tuple[int, ...], list[Tap]]
 """For each set of output variants, the taps whose sum goes into all of them."""
+
+
+def each_alone(variants: int) -> Products:
+    """The products of a pointwise filter."""
+    return {(variant,): [Tap(0, 0, variant)] for variant in range(variants)}
 
 
 def after_norm(norm: nn.LayerNorm, layer: nn.Linear) -> tuple[Tensor, Tensor]:
@@ -97,7 +106,7 @@ def _normalised(last: Filter, norm: nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNo
 
 def _is_activation(layer: nn.Module) -> bool:
     exact_gelu = type(layer) is nn.GELU and layer.approximate == "none"
-    return exact_gelu or type(layer) in (nn.ReLU, nn.Mish, nn.Sigmoid)
+    return exact_gelu or type(layer) in (nn.ReLU, nn.Mish)
 
 
 @torch.no_grad()

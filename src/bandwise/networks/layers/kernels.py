@@ -1,6 +1,6 @@
 """Compiled loops behind shared-work inference on the CPU. Each runs on one thread."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from bandwise.networks.layers.registers import (
     minimum,
     multiply_add,
     power_of_two,
+    prefetch,
     rounded,
     row_sums,
     square_root,
@@ -24,7 +25,7 @@ from bandwise.parallel import compiled
 
 Block = Any
 
-IDENTITY, RELU, GELU, MISH, SIGMOID = range(5)
+IDENTITY, RELU, GELU, MISH = range(4)
 BLOCK = ROWS * LANES
 
 
@@ -43,13 +44,19 @@ def _exp(x: Block) -> Block:
 
 @compiled(inline="always")
 def _gelu(x: Block) -> Block:
-    """With the error function of Abramowitz and Stegun's 7.1.26, which is good to 1.5e-7."""
-    size = absolute(x)
-    t = 1.0 / (1.0 + size * (0.3275911 * 0.5**0.5))
-    series = 0.254829592 + t * (
-        -0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))
-    )
-    return maximum(x, 0.0) - size * 0.5 * t * series * _exp(x * x * -0.5)
+    """With the error function of Abramowitz and Stegun's 7.1.28, which is good to 3e-7."""
+    z = minimum(absolute(x) * 0.5**0.5, 6.0)
+    high = 0.0001520143 + z * (0.0002765672 + z * 0.0000430638)
+    power = 1.0 + z * (0.0705230784 + z * (0.0422820123 + z * (0.0092705272 + z * high)))
+    for _ in range(4):
+        power = power * power
+    return maximum(x, 0.0) - z / power * 0.5**0.5
+
+
+@compiled(inline="always")
+def _sigmoid(x: Block) -> Block:
+    e = _exp(minimum(x, 20.0))
+    return e / (e + 1.0)
 
 
 @compiled(inline="always")
@@ -61,23 +68,70 @@ def _activate(x: Block, activation: int) -> Block:
     if activation == IDENTITY:
         return x
     e = _exp(minimum(x, 20.0))
-    if activation == SIGMOID:
-        return e / (e + 1.0)
     n = e * (e + 2.0)
     return x * n / (n + 2.0)
 
 
+class Plan(NamedTuple):
+    """A filter's work. A product sums some taps, and a variant sums some products, its terms."""
+
+    panels: Integers
+    """For every `LANES` outputs: first input, inputs, address of weights, address of biases."""
+    taps: Integers
+    """Row, column, input variant, and which of a panel's weights."""
+    product_ends: Integers
+    terms: Integers
+    variant_ends: Integers
+    activation: int
+
+
+@compiled()
+def _filter_run(
+    plan: Plan,
+    sources: Integers,
+    start: int,
+    pixels: int,
+    strides: tuple[int, int],
+    out: int,
+    out_stride: int,
+    scratch: int,
+) -> None:
+    panels, taps, product_ends, terms, variant_ends, activation = plan
+    variant_stride, stride = strides
+    features = len(panels) * LANES
+    for panel in range(len(panels)):
+        first, depth, weights = panels[panel, 0], panels[panel, 1], panels[panel, 2]
+        for x in range(0, pixels, ROWS):
+            count = pixels - x
+            tap = 0
+            for product in range(len(product_ends)):
+                total = filled(0.0)
+                while tap < product_ends[product]:
+                    left = sources[taps[tap, 0]] + taps[tap, 2] * variant_stride + first
+                    left += (start + x + taps[tap, 1]) * stride
+                    # The next band's inputs lie in too many places for the hardware to foresee.
+                    prefetch(left + depth, stride, count)
+                    right = weights + taps[tap, 3] * depth * LANES
+                    total = multiply_add(total, left, stride, count, 1, right, depth)
+                    tap += 1
+                store(total, scratch + product * BLOCK, LANES, ROWS)
+            term = 0
+            for variant in range(len(variant_ends)):
+                total = load(panels[panel, 3], 0, ROWS)
+                while term < variant_ends[variant]:
+                    total = total + load(scratch + terms[term] * BLOCK, LANES, ROWS)
+                    term += 1
+                place = out + variant * out_stride + x * features + panel * LANES
+                store(_activate(total, activation), place, features, count)
+
+
 @compiled()
 def filter_row(
+    plan: Plan,
+    then: Plan,
+    between: int,
     sources: Integers,
-    variant_stride: int,
-    pixel_stride: int,
-    panels: Integers,
-    taps: Integers,
-    product_ends: Integers,
-    terms: Integers,
-    variant_ends: Integers,
-    activation: int,
+    strides: tuple[int, int],
     run: int,
     scratch: int,
     out: int,
@@ -85,35 +139,20 @@ def filter_row(
 ) -> None:
     """Write one row of a filter's variants to `out`, (variants, width, panels x LANES).
 
-    `sources` has the address of each input row. A panel, `LANES` of the outputs, is (first input,
-    inputs, address of weights, address of biases). A tap is (row, column, variant, which of the
-    panel's weights). A product sums some taps, and a variant sums some products, its terms.
-    Every panel passes over a `run` of pixels before the next run begins.
+    `sources` has the address of each input row, and `strides` their steps by variant and pixel.
+    Pixels are taken a `run` at a time. Unless `between` is 0, a run stops at that address, while
+    it is still in cache, on its way through the pointwise filter `then`.
     """
-    features = len(panels) * LANES
+    held, features = len(plan.panels) * LANES, len(then.panels) * LANES
+    # A literal 0 would make Numba compile the callee a second time.
+    middle, steps, origin = np.full(1, between), (run * held, held), width - width
     for start in range(0, width, run):
-        for panel in range(len(panels)):
-            first, depth, weights = panels[panel, 0], panels[panel, 1], panels[panel, 2]
-            for x in range(start, min(start + run, width), ROWS):
-                count = width - x
-                tap = 0
-                for product in range(len(product_ends)):
-                    total = filled(0.0)
-                    while tap < product_ends[product]:
-                        left = sources[taps[tap, 0]] + taps[tap, 2] * variant_stride + first
-                        left += (x + taps[tap, 1]) * pixel_stride
-                        right = weights + taps[tap, 3] * depth * LANES
-                        total = multiply_add(total, left, pixel_stride, count, 1, right, depth)
-                        tap += 1
-                    store(total, scratch + product * BLOCK, LANES, ROWS)
-                term = 0
-                for variant in range(len(variant_ends)):
-                    total = load(panels[panel, 3], 0, ROWS)
-                    while term < variant_ends[variant]:
-                        total = total + load(scratch + terms[term] * BLOCK, LANES, ROWS)
-                        term += 1
-                    place = out + (variant * width + x) * features + panel * LANES
-                    store(_activate(total, activation), place, features, count)
+        pixels, place = min(run, width - start), out + start * features
+        if between:
+            _filter_run(plan, sources, start, pixels, strides, between, run * held, scratch)
+            _filter_run(then, middle, origin, pixels, steps, place, width * features, scratch)
+        else:
+            _filter_run(plan, sources, start, pixels, strides, place, width * features, scratch)
 
 
 @compiled()
@@ -221,3 +260,27 @@ def add_mlp(
             load(contract_bias, 0, ROWS), middle, hidden, ROWS, 1, contract, hidden
         )
         store(load(place, LANES, rows) + _gelu(total), place, LANES, rows)
+
+
+@compiled()
+def gated_sum(
+    tokens: int, shape: tuple[int, int, int], weights: int, biases: int, hidden: int, out: int
+) -> None:
+    """Sum GELU(content(x)) * sigmoid(gate(x)) over the middle axis of tokens of this shape.
+
+    `weights` is (hidden / LANES, 2, width, LANES), content before gate; `biases` lacks the width.
+    """
+    pixels, length, width = shape
+    stride = length * width
+    for start in range(0, pixels, ROWS):
+        here, count = tokens + start * stride, pixels - start
+        for first in range(0, hidden, LANES):
+            right, bias = weights + 2 * first * width, biases + 2 * first
+            total = filled(0.0)
+            for left in range(here, here + stride, width):
+                content = multiply_add(load(bias, 0, ROWS), left, stride, count, 1, right, width)
+                content = _gelu(content)
+                gate = load(bias + LANES, 0, ROWS)
+                gate = multiply_add(gate, left, stride, count, 1, right + width * LANES, width)
+                total = total + content * _sigmoid(gate)
+            store(total, out + start * hidden + first, hidden, count)

@@ -127,6 +127,19 @@ def store(context: Any, block: Any, address: Any, stride: Any, count: Any) -> tu
 
 
 @_operation
+def prefetch(context: Any, address: Any, stride: Any, count: Any) -> tuple[Any, Any]:
+    """Ask for what `load` would read. This alone is safe at any address."""
+
+    def emit(builder: Value, *place: Value) -> None:
+        for row in _row_pointers(builder, *place):
+            for lane in range(0, LANES, 16):
+                line = builder.bitcast(builder.gep(row, [_INDEX(lane)]), cgutils.voidptr_t)
+                _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *map(_WORD, (0, 2, 1)))
+
+    return _typed(types.void, (address, stride, count), emit)
+
+
+@_operation
 def multiply_add(
     context: Any, block: Any, left: Any, stride: Any, count: Any, step: Any, right: Any, depth: Any
 ) -> tuple[Any, Any]:

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bandwise.networks.layers.filters import Filter, Products, Tap
+from bandwise.networks.layers.filters import Filter, Products, Tap, each_alone
 
 Rows = Iterator[Tensor]
 """A strip of the scene from top to bottom. Each row is (variants, columns, features)."""
@@ -39,8 +39,13 @@ def sliding(rows: Iterable[Tensor], count: int) -> Iterator[Sequence[Tensor]]:
 class _TensorFilter:
     """Maps `side` consecutive rows of variants to one, on any device."""
 
-    def __init__(self, layer: Filter, products: Products, variants: int) -> None:
+    def __init__(
+        self, layer: Filter, products: Products, variants: int, then: Filter | None
+    ) -> None:
         self._layer, self._products, self._variants = layer, products, variants
+        self._then = (
+            None if then is None else _TensorFilter(then, each_alone(variants), variants, None)
+        )
         self._weights = [
             torch.stack([layer.weight[..., tap.row, tap.column] for tap in taps], 2).flatten(1)
             for taps in products.values()
@@ -61,16 +66,20 @@ class _TensorFilter:
             total = functional.linear(reads, weight)
             for user in users:
                 variants[user].add_(total)
-        return (result if layer.activation is None else layer.activation(result)).flatten(2)
+        result = (result if layer.activation is None else layer.activation(result)).flatten(2)
+        return result if self._then is None else self._then([result])
 
 
 class SharedFilter:
     """A filter on the variants of a map whose positions along an axis have these `kinds`.
 
     Only the first `kept` positions of the result are provided for. Rows lose `side - 1` columns.
+    A pointwise filter given as `then` follows, without its input ever filling a row.
     """
 
-    def __init__(self, layer: Filter, kinds: Sequence[int], kept: int) -> None:
+    def __init__(
+        self, layer: Filter, kinds: Sequence[int], kept: int, then: Filter | None = None
+    ) -> None:
         self._side = layer.side
         starts = [position * layer.stride - layer.padding for position in range(kept)]
         reads = [
@@ -88,27 +97,21 @@ class SharedFilter:
         products: Products = defaultdict(list)
         for tap in sorted(users):
             products[tuple(users[tap])].append(tap)
+        inputs = (max(kinds) + 1) ** 2 * layer.bands * layer.weight.shape[1]
+        self.row_bytes = 4 * len(distinct) ** 2 * (then or layer).features
+        """For one column of its result."""
+        self.column_bytes = 4 * layer.side * inputs + 2 * self.row_bytes
+        """All that it holds, for each column."""
         self._row: Callable[[Sequence[Tensor]], Tensor]
         if runs_compiled(layer.weight):
             from bandwise.networks.layers.compiled import CompiledFilter
 
-            self._row = CompiledFilter(layer, products, len(distinct) ** 2)
+            self._row = CompiledFilter(layer, products, len(distinct) ** 2, then)
         else:
-            self._row = _TensorFilter(layer, products, len(distinct) ** 2)
+            self._row = _TensorFilter(layer, products, len(distinct) ** 2, then)
 
     def __call__(self, rows: Iterable[Tensor]) -> Rows:
         return map(self._row, sliding(rows, self._side))
-
-
-def pointwise(layer: Filter) -> Callable[[Tensor], Tensor]:
-    """A filter of side 1 as a function on the last axis."""
-    shared = SharedFilter(layer, [0], 1)
-
-    def apply(values: Tensor) -> Tensor:
-        (result,) = shared([values.reshape(1, -1, values.shape[-1])])
-        return result[0].unflatten(0, values.shape[:-1])
-
-    return apply
 
 
 def windows(rows: Iterable[Tensor], kinds: Sequence[int], step: int) -> Iterator[Tensor]:

@@ -1,0 +1,97 @@
+"""Covering a tile with narrow strips, in bounded memory and on every core."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from math import ceil
+
+import torch
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
+from torch.nn import functional
+
+from bandwise.networks.layers.variants import runs_compiled
+from bandwise.parallel import chunks, thread_count, thread_map
+
+CPU_BYTES = 160_000_000
+"""The most that all threads together hold for their strips, whatever the tile's size."""
+_GPU_BYTES = 500_000_000
+_CPU_COLUMNS = 32, 256
+_GPU_COLUMNS = 8192
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _even_chunks(length: int, count: int) -> list[slice]:
+    return chunks(length, ceil(length / count))
+
+
+class Strips:
+    """A network's `dense()`, from a function that yields a strip's logits row by row.
+
+    That function holds `column_bytes` for each column of its strip, and nothing for its height.
+    """
+
+    def __init__(
+        self, logit_rows: Callable[[Tensor], Iterable[Tensor]], patch: int, column_bytes: int
+    ) -> None:
+        self._logit_rows, self._halo, self._column_bytes = logit_rows, patch - 1, column_bytes
+
+    def __call__(self, tile: Tensor) -> Tensor:
+        cover = self._on_cpu if runs_compiled(tile) else self._on_gpu
+        return cover(tile, tile.shape[0] - self._halo, tile.shape[1] - self._halo)
+
+    def _logits(self, tile: Tensor, down: slice, across: slice) -> Tensor:
+        strip = tile[down.start : down.stop + self._halo, across.start : across.stop + self._halo]
+        with torch.no_grad():
+            return torch.stack(list(self._logit_rows(strip)))
+
+    def _on_cpu(self, tile: Tensor, rows: int, columns: int) -> Tensor:
+        narrowest, widest = _CPU_COLUMNS
+        room = CPU_BYTES // self._column_bytes
+        threads = min(thread_count(), torch.get_num_threads(), room // (narrowest + self._halo))
+        threads = max(threads, 1)
+        width = max(min(room // threads - self._halo, widest), 1)
+        # Every cut repeats a halo, so cut only as far as fills the threads evenly.
+        least = ceil(columns / width)
+        down, across = min(
+            (
+                (down, across)
+                for down in range(1, threads + 1)
+                for across in range(least, least + threads)
+            ),
+            key=lambda cuts: (
+                ceil(cuts[0] * cuts[1] / threads)
+                * (ceil(rows / cuts[0]) + self._halo)
+                * (ceil(columns / cuts[1]) + self._halo + narrowest)
+            ),
+        )
+        places = [(a, b) for a in _even_chunks(rows, down) for b in _even_chunks(columns, across)]
+
+        def work(share: list[tuple[slice, slice]]) -> list[Tensor]:
+            # PyTorch sets a new thread's limit when first asked, which must not undo ours.
+            torch.get_num_threads()
+            with _openmp().limit(limits=1):
+                return [self._logits(tile, *place) for place in share]
+
+        shares = [places[first::threads] for first in range(min(threads, len(places)))]
+        results = thread_map(work, shares)
+        whole = tile.new_empty(rows, columns, results[0][0].shape[-1])
+        for share, parts in zip(shares, results, strict=True):
+            for place, logits in zip(share, parts, strict=True):
+                whole[place] = logits
+        return whole
+
+    def _on_gpu(self, tile: Tensor, rows: int, columns: int) -> Tensor:
+        halo, width = self._halo, tile.shape[1]
+        room = max(min(_GPU_BYTES // self._column_bytes, _GPU_COLUMNS), 1)
+        # A GPU needs long rows, so pieces of a narrow tile are laid side by side.
+        height = ceil(rows / max(min(room // width, rows // (halo + 1)), 1))
+        padded = functional.pad(tile, (0, 0, 0, 0, 0, -rows % height))
+        wide = padded.unfold(0, height + halo, height).permute(3, 0, 1, 2).flatten(1, 2)
+        parts = chunks(wide.shape[1] - halo, room)
+        logits = torch.cat([self._logits(wide, slice(0, height), part) for part in parts], 1)
+        logits = functional.pad(logits, (0, 0, 0, halo)).view(height, -1, width, logits.shape[2])
+        return logits.transpose(0, 1).flatten(0, 1)[:rows, :columns]
