@@ -12,6 +12,8 @@ from bandwise.models.contract import Training
 from bandwise.models.neighbourhoods import neighbourhoods
 from bandwise.models.network import as_model_spec
 from bandwise.networks.spec import NetworkSpec, Recipe
+from bandwise.scene.labels import Labels
+from bandwise.scene.legend import Legend
 from tests.scenes import fields
 
 
@@ -61,8 +63,10 @@ SMALL = NetworkSpec(
 
 def training(**scene):
     values, ids = fields(**{"rows": 24, "columns": 24, **scene})
-    cube = bandwise.open_cube(values)
-    return Training(cube, bandwise.read_labels(ids, cube))
+    cube, (rows, columns) = bandwise.open_cube(values), np.nonzero(ids)
+    ids = ids[rows, columns].astype(np.int64)
+    # Built by hand, so that the GPU tests also run on a host with no geospatial library.
+    return Training(cube, Labels(rows, columns, ids, ids, Legend.of(ids), cube.grid))
 
 
 def fit(data=None, build=Small, **settings):

@@ -171,7 +171,7 @@ def _restore(spec: NetworkSpec, state: State) -> NetworkClassifier:
     options = settings.options(spec.build) | values["prepared"]
     module = _unfilled(spec, projection.features, values["patch"], values["classes"], options)
     weights = {
-        name.removeprefix(WEIGHTS): torch.from_numpy(np.require(array, requirements="AW"))
+        name.removeprefix(WEIGHTS): torch.from_numpy(np.require(array, requirements=["A", "W"]))
         for name, array in state.arrays.items()
         if name.startswith(WEIGHTS)
     }

@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bandwise.arrays import Floats, Integers, Mask
+from bandwise.arrays import Floats, Mask
 from bandwise.features.projection import Projection
 from bandwise.models.contract import Classifier, Padding, Scores, State
 from bandwise.models.devices import resolve_device
-from bandwise.models.training.patches import Patches, read_patches
+from bandwise.models.training.patches import Patches
 from bandwise.models.training.runtime import cuda_arithmetic
 from bandwise.parallel import chunks
-from bandwise.scene.cube import Cube
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -79,16 +78,16 @@ class NetworkClassifier(Classifier):
         """Only the part of a tile that the wanted pixels' patches span, on the device."""
         down, across = np.flatnonzero(wanted.any(axis=1)), np.flatnonzero(wanted.any(axis=0))
         box = features[down[0] : down[-1] + self.patch, across[0] : across[-1] + self.patch]
-        tile = torch.from_numpy(np.require(box, np.float32, "CW")).to(self.device)
+        tile = torch.from_numpy(np.require(box, np.float32, ["C", "W"])).to(self.device)
         return tile, wanted[down[0] : down[-1] + 1, across[0] : across[-1] + 1]
 
-    def _by_patch(self, forward: Forward, tile: Tensor, wanted: Mask) -> Tensor:
+    def _by_patch(self, forward: Forward, tile: Tensor, wanted: Mask, batch: int) -> Tensor:
         down, across = np.nonzero(wanted)
         corners = (down * tile.shape[1] + across).astype(np.int32)
         starts = corners[:, None] + np.arange(self.patch, dtype=np.int32) * tile.shape[1]
         patches = Patches(tile.flatten(0, 1), torch.from_numpy(starts).to(self.device))
         results = None
-        for part in chunks(len(patches), self.batch_size):
+        for part in chunks(len(patches), batch):
             result = forward(patches.cut(part))
             if results is None:
                 results = result.new_empty(len(patches), result.shape[1])
@@ -99,10 +98,12 @@ class NetworkClassifier(Classifier):
         """(wanted pixels, classes), on the network's device, for the arguments of `score`."""
         tile, wanted = self._box(features, wanted)
         # Shared work costs a pixel about as much as eight positions of one patch.
-        pays = np.count_nonzero(wanted) * max(self.patch**2 / 8, 3) >= tile.shape[:2].numel()
+        gain = getattr(self.module, "dense_gain", max(self.patch**2 / 8, 3))
+        pays = np.count_nonzero(wanted) * gain >= tile.shape[:2].numel()
         with torch.no_grad(), cuda_arithmetic(self.device, tf32=False):
             if not (pays and self._dense):
-                return self._by_patch(self._frozen, tile, wanted)
+                batch = getattr(self.module, "frozen_batch", self.batch_size)
+                return self._by_patch(self._frozen, tile, wanted, batch)
             logits = self._dense(tile).flatten(0, 1)
         if wanted.all():
             return logits
@@ -131,7 +132,11 @@ class NetworkClassifier(Classifier):
             for layer in self.module.modules():
                 if list(layer.parameters(recurse=False)):
                     hooks.enter_context(layer.register_forward_hook(note))
-            return self._by_patch(last_input, *self._box(features, wanted)).cpu().numpy()
+            return (
+                self._by_patch(last_input, *self._box(features, wanted), self.batch_size)
+                .cpu()
+                .numpy()
+            )
 
     def state(self) -> State:
         weights = {

@@ -77,9 +77,10 @@ class NetworkSpec:
     - `auxiliary_loss(patches, unlabelled_patches) -> Tensor`, added to the loss.
     - `dense() -> Callable[[Tensor], Tensor] | None`: from the present weights, a function that
       gives every patch of a tile its evaluation-mode logits while sharing work between patches,
-      (rows + patch - 1, columns + patch - 1, bands) to (rows, columns, classes).
+      (rows + patch - 1, columns + patch - 1, bands) to (rows, columns, classes). It may hold
+      160 MB beyond these two. An attribute `dense_gain` may say how many times faster it is.
     - `frozen() -> Callable[[Tensor], Tensor]`: from the present weights, a faster equal of the
-      evaluation-mode forward pass.
+      evaluation-mode forward pass. An attribute `frozen_batch` may name its best batch size.
     """
 
     name: str

@@ -24,7 +24,7 @@ class Cost(TorchDispatchMode):
     """A context that counts the work of this thread's forward passes."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.multiply_adds = 0
         self.peak_bytes = 0
         self._alive: dict[int, int] = {}
