@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+from itertools import product
 
 import numpy as np
 import pyogrio
@@ -14,10 +15,11 @@ from rasterio.features import rasterize, shapes
 from scipy.ndimage import gaussian_filter
 
 from bandwise import BandwiseError
-from bandwise.mapping import polygons
+from bandwise.mapping import geotiff, polygons
 from bandwise.mapping.engine import map_to_arrays
 from bandwise.mapping.formats import check_format
 from bandwise.mapping.job import Outputs, map_to_files
+from bandwise.mapping.overviews import commonest, mean
 from bandwise.mapping.sparse import write_sparse
 from bandwise.scene.class_map import open_map
 from bandwise.scene.grid import Grid
@@ -141,7 +143,26 @@ def test_large_outputs_are_cloud_optimised_with_overviews_of_real_classes(tmp_pa
     with rasterio.open(outputs.probabilities) as file:
         assert list(file.descriptions) == fitted.legend.names
     with rasterio.open(outputs.map, overview_level=1) as file:
-        assert set(np.unique(file.read())) <= {10, 20, 30}
+        assert set(np.unique(file.read())) == {10, 20, 30}
+    with rasterio.open(outputs.probabilities, overview_level=1) as file:
+        means = expected.reshape(10, 4, 275, 4, 3).mean(axis=(1, 3))
+        np.testing.assert_allclose(file.read().transpose(1, 2, 0), means, atol=1e-6)
+
+
+def test_overviews_ignore_no_data():
+    squares = np.array(list(product(range(4), repeat=4)), np.uint8)
+    for square, chosen in zip(squares, commonest(squares.reshape(-1, 2, 2), 0).flat, strict=True):
+        votes = np.bincount(square, minlength=4)[1:]
+        assert votes[int(chosen) - 1] == votes.max()
+        assert (chosen == 0) == (not square.any())
+    values = np.float32([[[1, np.nan, 4], [2, np.nan, 6], [np.nan, np.nan, 7]]])
+    np.testing.assert_array_equal(mean(values), [[[1.5, 5], [np.nan, 7]]])
+
+
+def test_a_file_that_might_pass_four_gigabytes_is_a_bigtiff(tmp_path, monkeypatch):
+    assert mapped_to(tmp_path, "small.tif", (1, 2, 7))[0].read_bytes()[:3] == b"II*"
+    monkeypatch.setattr(geotiff, "_CLASSIC_TIFF_BYTES", 1000)
+    assert mapped_to(tmp_path, "large.tif", (1, 2, 7))[0].read_bytes()[:3] == b"II+"
 
 
 @pytest.mark.parametrize("folds", [1, 3, 5])

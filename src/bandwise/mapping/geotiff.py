@@ -6,7 +6,7 @@ import shutil
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,12 +19,14 @@ from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
 from bandwise.arrays import Array
-from bandwise.mapping.memory import GDAL_CACHE
+from bandwise.mapping.overviews import commonest, mean
 from bandwise.parallel import thread_count
 from bandwise.scene.grid import Grid, Window
 from bandwise.scene.legend import LabelClass
 
 _STRIP_PIXELS = 1 << 20
+_CACHE = 1 << 24
+_CLASSIC_TIFF_BYTES = 3_900_000_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Raster:
 
     @property
     def block(self) -> int:
-        return 512 if len(self.descriptions) <= 4 else 256
+        bands = len(self.descriptions)
+        return 512 if bands <= 4 else 256 if bands <= 16 else 128
 
     def bands(self, window: Window) -> Array:
         return np.moveaxis(np.atleast_3d(self.read(window)), 2, 0)
@@ -76,7 +79,9 @@ def drafts(beside: Path, size: int) -> Iterator[Path]:
         raise _incomplete(f"{size / 1e6:,.0f} MB are needed and {free / 1e6:,.0f} MB are free")
     with (
         TemporaryDirectory(prefix="draft-", dir=beside.parent) as folder,
-        rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE, GDAL_PAM_ENABLED=True),
+        rasterio.Env(
+            GDAL_CACHEMAX=_CACHE, GDAL_PAM_ENABLED=True, GDAL_DISABLE_READDIR_ON_OPEN=True
+        ),
         warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
     ):
         try:
@@ -85,10 +90,16 @@ def drafts(beside: Path, size: int) -> Iterator[Path]:
             raise _incomplete(error.__cause__ or error) from error
 
 
+def _tiling(raster: Raster) -> dict[str, Any]:
+    options = {"tiled": True, "blockxsize": raster.block, "blockysize": raster.block}
+    # Three or four bands of bytes would otherwise be declared as colours.
+    several = {"interleave": "band", "photometric": "minisblack"}
+    return options | (several if len(raster.descriptions) > 1 else {})
+
+
 def write_plain(path: Path, raster: Raster, *, driver: str = "GTiff", tiled: bool = False) -> None:
     """Write an uncompressed raster, in strips for the readers that go line by line."""
     grid, count = raster.grid, len(raster.descriptions)
-    tiling = {"tiled": True, "blockxsize": raster.block, "blockysize": raster.block}
     with rasterio.open(
         path,
         "w",
@@ -100,14 +111,7 @@ def write_plain(path: Path, raster: Raster, *, driver: str = "GTiff", tiled: boo
         nodata=raster.nodata,
         crs=grid.crs,
         transform=grid.transform,
-        # Three or four bands of bytes would otherwise be declared as colours.
-        **(
-            {**tiling, "photometric": "minisblack"}
-            if tiled and count > 1
-            else tiling
-            if tiled
-            else {}
-        ),
+        **(_tiling(raster) if tiled else {}),
     ) as file:
         file.descriptions = tuple(map(printable, raster.descriptions))
         file.update_tags(**raster.tags)
@@ -126,22 +130,45 @@ def verify(path: Path, raster: Raster, windows: Iterator[Window]) -> None:
                 raise _incomplete("the file did not read back as written")
 
 
+def _halved(raster: Raster, file: Any) -> Raster:
+    """The next overview of a raster, read from the open file that holds it."""
+
+    def read(window: Window) -> Array:
+        halved = np.empty((len(raster.descriptions), window.rows, window.columns), raster.dtype)
+        for part in window.tiles(raster.block // 2, raster.block // 2):
+            source = Window(*(2 * size for size in astuple(part))).clipped(raster.grid.window)
+            values = file.read(window=ranges(source))
+            place = (slice(None), *part.within(window).slices)
+            halved[place] = commonest(values, raster.nodata) if raster.classes else mean(values)
+        return halved.transpose(1, 2, 0)
+
+    grid = Grid(-(-raster.grid.rows // 2), -(-raster.grid.columns // 2))
+    return replace(raster, grid=grid, read=read, tags={})
+
+
 def write_cog(path: Path, raster: Raster) -> None:
-    size = raster.grid.window.pixels * raster.dtype.itemsize * len(raster.descriptions)
+    # Overviews add a third.
+    size = raster.grid.window.pixels * raster.dtype.itemsize * len(raster.descriptions) * 4 // 3
     with drafts(path, size) as folder:
-        write_plain(folder / "plain.tif", raster, tiled=True)
+        plain, level = folder / "plain.tif", raster
+        write_plain(plain, raster, tiled=True)
+        finer = plain
+        while max(level.grid.shape) > raster.block:
+            # GDAL takes x.ovr as the overview of x, and x.ovr.ovr as the next.
+            with rasterio.open(finer) as file:
+                finer, level = Path(f"{finer}.ovr"), _halved(level, file)
+                write_plain(finer, level, tiled=True)
         rasterio.shutil.copy(
-            folder / "plain.tif",
+            plain,
             path,
             driver="COG",
             blocksize=raster.block,
             compress="DEFLATE",
             level=1,
             predictor="NO" if raster.classes else "YES",
-            overview_resampling="MODE" if raster.classes else "AVERAGE",
-            bigtiff="IF_SAFER",
-            # Each thread holds blocks of every band.
-            num_threads=min(thread_count(), 4) if len(raster.descriptions) <= 4 else 1,
+            bigtiff="YES" if size > _CLASSIC_TIFF_BYTES else "NO",
+            # Each thread holds a block of every band.
+            num_threads=min(thread_count(), 4) if len(raster.descriptions) == 1 else 1,
         )
         verify(path, raster, raster.blocks())
     if raster.classes:
