@@ -4,10 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from bandwise.networks.layers.linear import Linear
+
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:
     """(N, tokens, heads x width) to (N, heads, tokens, width)."""
-    return tokens.unflatten(-1, (heads, -1)).transpose(1, 2)
+    return torch.unflatten(tokens, -1, (heads, -1)).transpose(1, 2)
 
 
 def join_heads(tokens: Tensor) -> Tensor:
@@ -59,10 +61,10 @@ class Attention(nn.Module):
         self.scale: float = self.head_width**-0.5 if scale is None else scale
         self.dropout = dropout
         inner = heads * self.head_width
-        self.query = nn.Linear(width, inner, bias)
-        self.key = nn.Linear(width, inner, bias)
-        self.value = nn.Linear(width, inner, bias)
-        self.output = nn.Linear(inner, width)
+        self.query = Linear(width, inner, bias)
+        self.key = Linear(width, inner, bias)
+        self.value = Linear(width, inner, bias)
+        self.output = Linear(inner, width)
         self.output_dropout = nn.Dropout(output_dropout)
 
     def forward(

@@ -1,0 +1,141 @@
+"""DBCTNet: a convolutional branch beside a transformer whose tokens are spectral positions.
+
+Xu, Dong, Li, Peng, Sun and Xu, IEEE TGRS 62, 2024, doi:10.1109/TGRS.2024.3368141.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from bandwise.networks.layers.convolution import Conv3d
+from bandwise.networks.layers.linear import Linear
+from bandwise.networks.layers.sharing import Dense
+from bandwise.networks.layers.sizes import check_sizes
+from bandwise.networks.layers.stems import share_rows
+from bandwise.networks.layers.tokens import (
+    as_tokens,
+)
+from bandwise.networks.spec import NetworkSpec, Recipe
+
+_CHANNELS = 16
+
+
+def _activated(*layers: nn.Module) -> nn.Sequential:
+    return nn.Sequential(*layers, nn.BatchNorm2d(_CHANNELS), nn.ReLU6())
+
+
+def _planar(inputs: int, outputs: int) -> Conv3d:
+    return Conv3d(inputs, outputs, (1, 3, 3), padding=(0, 1, 1), bias=False)
+
+
+class Spectral(nn.Module):
+    """Filters of four lengths along each spectrum: (N, pixels, bands) to (N, 16, pixels, depth)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.opening = nn.Conv2d(1, _CHANNELS, (1, 7), (1, 2))
+        self.groups = nn.ModuleList(nn.Conv1d(4, 4, taps, groups=4) for taps in (3, 7, 11, 15))
+        self.closing = _activated()
+
+    def forward(self, spectra: Tensor) -> Tensor:
+        maps = self.opening(spectra[:, None]).contiguous(memory_format=torch.channels_last)
+        # Padded to one length, the four groups fill the processor's registers together.
+        parts = list(self.groups.parameters())
+        weight = torch.cat([functional.pad(w, [7 - w.shape[2] // 2] * 2) for w in parts[0::2]])
+        filtered = functional.conv2d(
+            maps, weight[:, :, None], torch.cat(parts[1::2]), padding=(0, 7), groups=_CHANNELS
+        )
+        result: Tensor = self.closing(filtered)
+        return result
+
+
+class Encoder(nn.Module):
+    """On (N, 1, depth, patch, patch). A token is one depth, and its features are the pixels."""
+
+    def __init__(self, patch: int) -> None:
+        super().__init__()
+        self.projection = _planar(1, 6)
+        self.shorten = nn.Conv2d(4, 4, (3, 1), (4, 1), (1, 0), groups=4, bias=False)
+        self.output = _planar(2, 1)
+        self.norm = nn.LayerNorm([patch, patch])
+        self.feed_forward = _planar(1, 1)
+        self.dropout = nn.Dropout(0.1)
+
+    def forward(self, volumes: Tensor) -> Tensor:
+        parts = self.dropout(self.projection(volumes)).flatten(3).contiguous()
+        keys, values = self.shorten(parts[:, 2:]).chunk(2, 1)
+        mixed = functional.scaled_dot_product_attention(parts[:, :2], keys, values)
+        mixed = torch.unflatten(mixed, 3, volumes.shape[3:])
+        volumes = volumes + self.norm(self.dropout(self.output(mixed)))
+        return volumes.add(self.dropout(functional.relu6(self.feed_forward(volumes))))
+
+
+class DbctNet(nn.Module):
+    dense_gain = 1.2
+
+    def __init__(self, bands: int, patch: int, classes: int) -> None:
+        super().__init__()
+        check_sizes("dbctnet", bands, patch, classes, least_bands=7, least_patch=2)
+        self.patch = patch
+        depth = (bands - 7) // 2 + 1
+        self.spectral = Spectral()
+        self.local = nn.Conv3d(_CHANNELS, _CHANNELS, 3, padding=1, groups=_CHANNELS)
+        self.local_mix = _activated(nn.Conv2d(_CHANNELS, _CHANNELS, 1))
+        # A 3-D kernel that spans the whole depth is a 2-D one with that depth for channels.
+        self.local_output = _activated(
+            nn.Conv2d(_CHANNELS * depth, _CHANNELS, 3, padding=1, groups=_CHANNELS)
+        )
+        self.squeeze = nn.Conv2d(_CHANNELS, 1, (1, 7), padding=(0, 3))
+        self.encoder = Encoder(patch)
+        self.encoder_output = _activated(nn.Conv2d(depth, _CHANNELS, 3, padding=1))
+        self.fusion = _activated(nn.Conv2d(2 * _CHANNELS, _CHANNELS, 1))
+        self.head = Linear(_CHANNELS, classes)
+
+    def _classify(self, features: Tensor, squeezed: Tensor) -> Tensor:
+        """From (N, channels, pixels, depth), with 16 channels and with one."""
+        plane = (self.patch, self.patch)
+        near = self.local(torch.unflatten(features, 2, plane)).flatten(2, 3)
+        local = (features + self.local_mix(near)).transpose(2, 3).flatten(1, 2).unflatten(2, plane)
+        encoded = self.encoder(torch.unflatten(squeezed.transpose(2, 3), 3, plane))[:, 0]
+        both = torch.cat([self.local_output(local), self.encoder_output(encoded)], 1)
+        logits: Tensor = self.head(self.fusion(both).mean((2, 3)))
+        return logits
+
+    def forward(self, patches: Tensor) -> Tensor:
+        features = self.spectral(as_tokens(patches))
+        return self._classify(features, self.squeeze(features))
+
+    def dense(self) -> Dense:
+        def encode(row: Tensor) -> Tensor:
+            features = self.spectral(row[None])
+            pixels = torch.cat([features, self.squeeze(features)], 1)[0].movedim(0, 2)
+            return pixels.unfold(0, self.patch, 1).movedim(3, 1)
+
+        def classify(rows: Tensor) -> Tensor:
+            both = rows.flatten(1, 2).movedim(3, 1)
+            features = both[:, :-1].contiguous(memory_format=torch.channels_last)
+            return self._classify(features, both[:, -1:])
+
+        return share_rows(encode, classify, self.patch, batch=16)
+
+
+SPECS = [
+    NetworkSpec(
+        name="dbctnet",
+        family="CNN + transformer",
+        paper="Xu et al. 2024, doi:10.1109/TGRS.2024.3368141",
+        build=DbctNet,
+        patch=9,
+        components=None,
+        preprocessing="unscaled",
+        recipe=Recipe(
+            epochs=300,
+            batch_size=128,
+            weight_decay=1e-3,
+            schedule="cosine",
+            warmup=0.1,
+            validation=0.2,
+            focal_gamma=0.4,
+        ),
+    )
+]
