@@ -27,7 +27,8 @@ def matrix_product_rate():
     image = matrix.view(1, 64, -1, side).permute(0, 3, 1, 2)
     kernel = matrix[:, :, None, None].contiguous(memory_format=torch.channels_last)
     products = (
-        lambda: torch.conv2d(image, kernel),
+        # The dilation changes nothing, but keeps the product in oneDNN on one thread too.
+        lambda: torch.conv2d(image, kernel, dilation=2),
         lambda: matrix @ matrix,
         lambda: matrix.numpy() @ matrix.numpy(),
     )

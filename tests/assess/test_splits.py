@@ -161,3 +161,11 @@ def test_the_control_takes_a_nearest_training_pixel(seed):
     np.testing.assert_allclose(control.distances, apart.min(axis=1))
     nearest = np.isclose(apart, apart.min(axis=1, keepdims=True))
     assert (nearest & (control.ids[:, None] == train.ids)).any(axis=1).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_first_fold_tests_every_class_that_any_fold_does(seed):
+    cube = bandwise.open_cube("indian-pines")
+    split = make_split(cube, bandwise.read_labels("indian-pines", cube), seed=seed)
+    assert set(split[0].test.ids) == {2, 3, 5, 6, 10, 11, 12, 14, 15}
+    assert sum(len(fold.test) for fold in split) == 9142

@@ -54,10 +54,11 @@ def merge_groups(labels: Labels, gap: int) -> Integers:
     return merged
 
 
-def groups_per_class(targets: Integers, groups: Integers) -> Integers:
-    """How many groups each class has, indexed by class."""
-    span = int(groups.max()) + 1
-    return np.bincount(np.unique(targets.astype(np.int64) * span + groups) // span)
+def groups_per_class(labels: Labels) -> Integers:
+    """How many groups each class of the legend has."""
+    classes = len(labels.legend)
+    pairs = np.unique(labels.groups.astype(np.int64) * classes + labels.targets)
+    return np.bincount(pairs % classes, minlength=classes)
 
 
 def shared_border(labels: Labels) -> float:
@@ -88,19 +89,31 @@ def deal_folds(targets: Integers, groups: Integers, folds: int, seed: int = 0) -
     shared = np.bincount(pair_classes)[pair_classes] > 1
     shares = sizes / np.bincount(targets)[pair_classes]
 
-    # Large groups go first, since they are the hardest to balance. The jitter varies the folds.
-    weights = np.bincount(pair_groups, sizes) * rng.lognormal(0, 0.5, len(starts) - 1)
-    order = np.argsort(-weights)
-    order = order[np.bincount(pair_groups, shared)[order] > 0]
-    dealt = np.full(len(weights), NEVER_TESTED)
+    jitter = rng.lognormal(0, 0.5, len(starts) - 1)
+    dealt = np.full(len(jitter), NEVER_TESTED)
     held = np.zeros((classes, folds))
     totals = rng.random(folds)
-    for group in order[:_DEALT_WITH_CARE]:
+
+    def deal(group: int, fold: int | None = None) -> None:
         own = slice(starts[group], starts[group + 1])
-        fold = np.lexsort((totals, shares[own] @ held[pair_classes[own]]))[0]
+        if fold is None:
+            fold = np.lexsort((totals, shares[own] @ held[pair_classes[own]]))[0]
         held[pair_classes[own], fold] += shares[own]
         totals[fold] += sizes[own].sum()
         dealt[group] = fold
+
+    # Networks run the first fold alone, so it gets a group of fair size from every class.
+    misfit = np.abs(np.log(shares * folds * jitter[pair_groups]))
+    fairest = np.flatnonzero(shared)[np.argsort(misfit[shared])]
+    for pair in fairest[np.unique(pair_classes[fairest], return_index=True)[1]]:
+        if not held[pair_classes[pair], 0]:
+            deal(pair_groups[pair], 0)
+
+    # Large groups go next, since they are the hardest to balance.
+    order = np.argsort(-np.bincount(pair_groups, sizes) * jitter)
+    order = order[(np.bincount(pair_groups, shared)[order] > 0) & (dealt[order] == NEVER_TESTED)]
+    for group in order[:_DEALT_WITH_CARE]:
+        deal(group)
     rest = order[_DEALT_WITH_CARE:]
     rest = rest[np.argsort(pair_classes[starts[rest]], kind="stable")]
     dealt[rest] = np.arange(len(rest)) % folds

@@ -111,7 +111,7 @@ def _gap_and_groups(cube: Cube, labels: Labels, gap: int | None) -> tuple[int, I
 
 
 def _share_in_several_groups(labels: Labels, groups: Integers) -> float:
-    counts = groups_per_class(labels.targets, groups)
+    counts = groups_per_class(replace(labels, groups=groups))
     return float((counts > 1).sum() / (counts > 0).sum())
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bandwise.arrays import Floats, Integers
-from bandwise.report.figures import ACCENT, UNKNOWN_COLOUR, figure, figure_uri, paint
+from bandwise.report.figures import ACCENT, figure, figure_bytes, figure_uri, paint
 from bandwise.scene.bands import BandSet
 from bandwise.scene.legend import Legend
 
@@ -18,21 +18,21 @@ def map_figure(ids: Integers, legend: Legend) -> "Figure":
     """The map with its legend, as a figure that a notebook shows."""
     from matplotlib.patches import Patch
 
-    entries = [(entry.name, entry.colour) for entry in legend]
-    if (ids == legend.unknown).any():
-        entries.append(("unknown", UNKNOWN_COLOUR))
+    entries = legend.with_unknown if (ids == legend.unknown).any() else legend
     step = -(-max(ids.shape) // 2000)
     with figure(8, 5.5) as drawn:
         axes = drawn.add_subplot()
         axes.imshow(paint(ids[::step, ::step], legend), interpolation="nearest")
         axes.set_axis_off()
         axes.legend(
-            [Patch(color=tuple(np.divide(colour, 255))) for _, colour in entries],
-            [name for name, _ in entries],
+            [Patch(color=tuple(np.divide(entry.colour, 255))) for entry in entries],
+            entries.names,
             loc="center left",
             bbox_to_anchor=(1, 0.5),
             ncols=-(-len(entries) // 24),
         )
+    # Without this, a notebook shows a figure only after pyplot has been used.
+    drawn._repr_png_ = lambda: figure_bytes(drawn, "png")  # type: ignore[attr-defined]
     return drawn
 
 

@@ -10,13 +10,12 @@ import numpy as np
 from PIL import Image
 
 from bandwise.arrays import Array, Integers
-from bandwise.scene.legend import Legend
+from bandwise.scene.legend import UNKNOWN_COLOUR, Legend
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 ACCENT = "#16628c"
-UNKNOWN_COLOUR = (40, 40, 40)
 
 
 @contextmanager
@@ -46,10 +45,14 @@ def data_uri(data: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def figure_uri(drawn: "Figure") -> str:
+def figure_bytes(drawn: "Figure", kind: str) -> bytes:
     buffer = io.BytesIO()
-    drawn.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-    return data_uri(buffer.getvalue(), "svg+xml")
+    drawn.savefig(buffer, format=kind, metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()
+
+
+def figure_uri(drawn: "Figure") -> str:
+    return data_uri(figure_bytes(drawn, "svg"), "svg+xml")
 
 
 def image_uri(pixels: Array, *, photograph: bool = False) -> str:

@@ -19,7 +19,8 @@ def reduced(path: Path, shape: tuple[int, ...] | None = None) -> Array:
         rasterio.open(path) as raster,
     ):
         step = -(-max(raster.shape) // LONGEST_SIDE)
-        values: Array = raster.read(1, out_shape=shape or [-(-n // step) for n in raster.shape])
+        shape = shape or tuple(-(-side // step) for side in raster.shape)
+        values: Array = raster.read(1, out_shape=shape)
     return values
 
 

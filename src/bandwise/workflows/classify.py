@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -94,9 +94,7 @@ def classify(
             unlabelled=unlabelled,
         )
         tests = [] if test is None else [test]
-        # An earlier run's probabilities and sidecars go too, or they would describe the wrong map.
-        files = [*_outputs(folder, True).files, *files_of(folder / "split.tif")]
-        files += [folder / name for name in _FILES]
+        files = _files_replaced(folder, probabilities)
         inputs = [*cube.files, *(file for table in (labels, *tests) for file in table.files)]
         check_outputs(files, inputs, overwrite=overwrite)
         spec.check(cube, parsed)
@@ -147,6 +145,7 @@ def classify(
             "test_labels": test.summary() if test else None,
             "areas": areas.to_json(),
             "unknown_share": mapped.unknown_share,
+            "probabilities_written": probabilities,
             "command": command,
             "versions": versions(),
             "timings": {step: round(seconds, 3) for step, seconds in timings.items()},
@@ -172,6 +171,14 @@ def _outputs(folder: Path, probabilities: bool) -> Outputs:
         confidence=folder / "confidence.tif",
         probabilities=folder / "probabilities.tif" if probabilities else None,
     )
+
+
+def _files_replaced(folder: Path, probabilities: bool) -> list[Path]:
+    """With sidecars and an earlier run's probabilities, which would describe the wrong map."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        probabilities |= json.loads((folder / "metrics.json").read_bytes())["probabilities_written"]
+    rasters = [*_outputs(folder, probabilities).files, *files_of(folder / "split.tif")]
+    return [*rasters, *(folder / name for name in _FILES)]
 
 
 def _dataset(cube: Cube) -> Dataset | None:
