@@ -50,14 +50,13 @@ class _Part:
 
 
 def _warning(comparison: Comparison) -> str | None:
-    """For the best model."""
     means = [
         np.mean([a.overall for a in row.accuracies]) for row in comparison.rows if row.finished
     ]
     control = np.mean([accuracy.overall for accuracy in comparison.control])
-    return control_warning(
-        {"overall_accuracy": max(means, default=None), "position_only_accuracy": control}
-    )
+    best = max(means, default=None)
+    warning = control_warning({"overall_accuracy": best, "position_only_accuracy": control})
+    return warning and f"About the best model: {warning}"
 
 
 class Outputs:

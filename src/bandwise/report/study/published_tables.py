@@ -23,7 +23,7 @@ def _notes(paper: Published) -> list[str]:
 def add_published(table: Table, comparison: Comparison, rows: list[Row] | None = None) -> None:
     """Extend a table that has a row per model, or per one of `rows`, and then the control."""
     paper = comparison.published
-    if paper is None:
+    if paper is None or (rows and not any(row.name in paper.models for row in rows)):
         return
     models, width = [row.name for row in rows or comparison.rows], len(table.head)
     if not rows:

@@ -151,7 +151,7 @@ def mean_and_deviation(values: Iterable[Any]) -> tuple[float, float | None] | No
 
 def spell(value: Any) -> str:
     """A setting's value as a study file would give it."""
-    if isinstance(value, bool):
+    if value is None or isinstance(value, bool):
         return str(value).lower()
     return f"{value:g}" if isinstance(value, float) else str(value)
 

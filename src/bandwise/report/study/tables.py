@@ -129,10 +129,10 @@ def _costs(comparison: Comparison) -> Table:
         {"OA": compared(rows, comparison.control, "overall"), **shown},
     )
     devices = sorted({run.facts["device"] for row in rows for run in row.finished})
-    table.notes.append(
-        f"Times are means per fit, on {' and '.join(devices) or 'no device'}. Multiply-adds are "
-        "for one patch on its own."
-    )
+    if devices:
+        table.notes.append(f"Times are means per fit, on {' and '.join(devices)}.")
+    if "Multiply-adds (M)" in shown:
+        table.notes.append("Multiply-adds are for one patch on its own, with no work shared.")
     return table
 
 
@@ -215,6 +215,10 @@ def _mcnemar(comparison: Comparison) -> Iterator[Table]:
     yield Table("mcnemar", caption, ["Model", *models[:-1]], rows, notes)
 
 
+def _setting(value: object) -> str:
+    return ("no", "yes")[value] if isinstance(value, bool) else spell(value)
+
+
 def _ablations(comparison: Comparison) -> Iterator[Table]:
     """Wherever one model appears with different settings."""
     for model in dict.fromkeys(row.model for row in comparison.rows):
@@ -222,7 +226,7 @@ def _ablations(comparison: Comparison) -> Iterator[Table]:
         if len(rows) < 2:
             continue
         settings = {
-            key: [spell(row.settings.get(key, "swept")) for row in rows]
+            key: [_setting(row.settings.get(key, "swept")) for row in rows]
             for key in dict.fromkeys(key for row in rows for key in row.settings)
         }
         varied = {key: [*cells, NONE] for key, cells in settings.items() if len(set(cells)) > 1}
@@ -238,7 +242,7 @@ def _ablations(comparison: Comparison) -> Iterator[Table]:
         columns = varied | _accuracies(comparison, rows) | {"Change in OA": [NONE, *changes, NONE]}
         caption = f"Ablation of {model} on {comparison.title}, in %: {over_runs(comparison)}."
         table = _by_model(rows, f"ablation-{model}", caption, columns)
-        table.notes.append("Changes are from the first row, run by run on the same pixels.")
+        table.notes.append("Changes are from the first row, run by run.")
         add_published(table, comparison, rows)
         yield table
 

@@ -40,10 +40,6 @@ Files = list[tuple[str, bytes]]
 _one_fit = threading.Lock()
 
 
-def missing(job: Job, folder: Folder) -> set[str]:
-    return {name for name in job.files if folder.read(job.key, name) is None}
-
-
 @lru_cache(maxsize=1)
 def _reopened(origin: str, fingerprint: str, identity: str) -> Cube:
     """`identity` is in the cache's key, because a worker outlives a change to the file."""
@@ -93,7 +89,7 @@ class Runner:
 
     def _work(self, job: Job) -> Work:
         fitted = self._kept_model(job)
-        wanted = missing(job, self.folder) if fitted else job.files
+        wanted = self.folder.missing(job) if fitted else job.files
         return Work(
             title=job.title,
             model=job.model,
@@ -117,12 +113,11 @@ class Runner:
             return
         client = self._client = self._client or self.stack.enter_context(connect(self.scheduler))
         plugins = [path.absolute() for path in self.plugins]
-        sources = {model: source_digest(model) for model in {job.model for job in jobs}}
 
         def submit(job: Job) -> "Future[Files]":
             cube = job.scene.cube
             scene = json.dumps(cube.origin), cube.fingerprint, json.dumps(job.scene.identity)
-            arguments = scene, plugins, sources[job.model], self._work(job)
+            arguments = scene, plugins, source_digest(job.model), self._work(job)
             return client.submit(_on_worker, *arguments, pure=False)
 
         with closing(bounded(client, submit, jobs)) as results:
@@ -130,14 +125,14 @@ class Runner:
 
     def run(self, jobs: Iterable[Job], outcome: Callable[[Job], str]) -> None:
         """Whole runs finish in turn, so that a study which is stopped early is still paired."""
-        todo = sorted((job for job in jobs if missing(job, self.folder)), key=lambda job: job.run)
+        todo = sorted((job for job in jobs if self.folder.missing(job)), key=lambda job: job.run)
         if not todo:
             return
         for done, (job, files) in enumerate(self._results(todo), 1):
             for name, data in files:
                 self.folder.write(job.key, name, data)
-            if failed := self.folder.read(job.key, FAILURE):
-                log.info(f"[{done}/{len(todo)}] {job.title} failed: {failed['error']}")
+            if error := self.folder.error(job):
+                log.info(f"[{done}/{len(todo)}] {job.title} failed: {error}")
             else:
                 (self.folder.run(job.key) / CHECKPOINT).unlink(missing_ok=True)
                 log.info(f"[{done}/{len(todo)}] {job.title}: {outcome(job)}")

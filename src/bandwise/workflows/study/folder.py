@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from bandwise.errors import BandwiseError
 from bandwise.files import atomic, check_outputs
 from bandwise.progress import log
-from bandwise.workflows.study.jobs import CHECKPOINT, FAILURE, FIT
+from bandwise.workflows.study.jobs import CHECKPOINT, FAILURE, FIT, Job
 
 FORMAT_VERSION = 1
 
@@ -40,8 +40,8 @@ class Folder:
 
     def __init__(self, path: Path | None) -> None:
         self.path = (path or Path()).absolute()
-        self._exists = path is not None and self._read_manifest()
-        if not self._exists:
+        self.exists = path is not None and self._read_manifest()
+        if not self.exists:
             self._manifest: dict[str, Any] = {
                 "format": "bandwise-study",
                 "format_version": FORMAT_VERSION,
@@ -49,7 +49,7 @@ class Folder:
                 "outputs": [],
                 "files": {},
             }
-        if path is not None and not self._exists:
+        if path is not None and not self.exists:
             if taken := [name for name in (*_OWNED, "runs") if (path / name).exists()]:
                 raise BandwiseError(
                     f"{path} is not a study's folder, and already holds {', '.join(taken)}. "
@@ -94,7 +94,7 @@ class Folder:
             self._read_manifest()
             self._manifest["files"] |= digests
             self._save_manifest()
-            self._exists = True
+            self.exists = True
             yield
         finally:
             lock.release()
@@ -118,9 +118,17 @@ class Folder:
     def read(self, key: str, name: str) -> dict[str, Any] | None:
         """A fit's JSON or arrays. A file that a crash left damaged counts as not made."""
         try:
-            return _load(self.run(key) / name) if self._exists else None
+            return _load(self.run(key) / name) if self.exists else None
         except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile):
             return None
+
+    def missing(self, job: Job) -> set[str]:
+        return {name for name in job.files if self.read(job.key, name) is None}
+
+    def error(self, job: Job) -> str | None:
+        """Why the last attempt at a job did not finish it."""
+        failed = self.read(job.key, FAILURE)
+        return failed["error"] if failed and self.missing(job) else None
 
     def write(self, key: str, name: str, data: bytes) -> None:
         folder = self.run(key)

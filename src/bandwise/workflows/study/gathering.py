@@ -24,7 +24,7 @@ from bandwise.scene.composite import composite
 from bandwise.scene.labels import Labels
 from bandwise.workflows.study.embedding import FEWEST_POINTS
 from bandwise.workflows.study.folder import Folder
-from bandwise.workflows.study.jobs import FAILURE, FIT, MAP, Job, Pixels
+from bandwise.workflows.study.jobs import FIT, MAP, Job, Pixels
 from bandwise.workflows.study.plan import Block, Slot
 from bandwise.workflows.study.scenes import TEST, TRAIN, VALIDATION
 from bandwise.workflows.study.trials import Fold, Trial
@@ -157,7 +157,7 @@ def _run(
         predicted = _predicted(folder, slot.job, slot.test) if slot else None
         if slot is None or predicted is None:
             jobs = [slot.job for fold in trial.folds for slot in block.slots[variant, fold]]
-            errors = (failed["error"] for job in jobs if (failed := folder.read(job.key, FAILURE)))
+            errors = filter(None, map(folder.error, jobs))
             return Run(trial.number, trial.seed, error=next(errors, None)), None
         fit = folder.read(slot.job.key, FIT) or {}
         asked = variant.candidates[slots.index(slot)].model_dump(mode="json")
@@ -201,8 +201,8 @@ def _add_pictures(folder: Folder, block: Block, comparison: Comparison, fold: Fo
             continue
         key = slot.job.key
         row.notes = (folder.read(key, FIT) or {})["details"].get("notes", [])
-        if failed := folder.read(key, FAILURE):
-            row.notes.append(f"Its map or t-SNE plot failed: {failed['error']}")
+        if error := folder.error(slot.job):
+            row.notes.append(f"Its map or t-SNE plot failed: {error}")
         if _wants_map(variant, slot) and (stored := folder.read(key, MAP)):
             row.map, seconds = stored["ids"][::step, ::step].copy(), float(stored["seconds"])
             row.runs[0].facts["mapping_seconds"] = seconds

@@ -157,7 +157,7 @@ def _produce(cube: Cube, work: Work) -> Iterator[tuple[str, bytes]]:
     for name, pixels in work.scored.items():
         start = time.perf_counter()
         classes = fitted.score_pixels(cube, pixels.rows, pixels.columns).classes
-        yield name, _arrays(start, ids=fitted.legend.ids[classes], rejected=classes < 0)
+        yield name, _arrays(start, ids=fitted.legend.to_ids(classes), rejected=classes < 0)
     if work.mapped:
         start = time.perf_counter()
         ids = map_to_arrays(cube, fitted).ids

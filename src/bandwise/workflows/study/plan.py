@@ -13,7 +13,8 @@ from typing import Any
 
 from bandwise.assess.splits import Rule
 from bandwise.errors import BandwiseError
-from bandwise.models.registry import model_spec
+from bandwise.models.registry import model_names, model_spec
+from bandwise.report.study.results import spell_settings
 from bandwise.scene.datasets import find_dataset
 from bandwise.workflows.study.file import (
     OWN,
@@ -86,14 +87,14 @@ def check_settings(
     models = [model for experiment in experiments for model in experiment.models]
     for model in models:
         model_spec(model.model)
-    check_shared_settings(overrides, models)
+    check_shared_settings(overrides, models, [])
     for experiment in experiments:
         for settings in (
             experiment.settings,
             experiment.sweep,
             *(s.settings for s in experiment.scenes),
         ):
-            check_shared_settings(settings, models + listed)
+            check_shared_settings(settings, models + listed, model_names())
 
 
 def _blocks(experiments: list[Experiment], overrides: Mapping[str, Any]) -> Iterator[Block]:
@@ -113,7 +114,7 @@ def _blocks(experiments: list[Experiment], overrides: Mapping[str, Any]) -> Iter
                 yield Block(experiment, entry, split, variants)
 
 
-def _add_jobs(plan: Plan, block: Block, scene: Scene, source: Callable[[str], str]) -> None:
+def _add_jobs(plan: Plan, block: Block, scene: Scene) -> None:
     for trial in block.trials:
         for fold in trial.folds:
             # A run's models share these, and with them the work of naming their files.
@@ -127,13 +128,13 @@ def _add_jobs(plan: Plan, block: Block, scene: Scene, source: Callable[[str], st
                         scene.identity,
                         fold.fitting_digest,
                         model,
-                        source(model),
+                        source_digest(model),
                     ]
                     identity += [settings.model_dump(mode="json"), trial.seed]
                     key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
                     swept = {name: given[name] for name in variant.sweep}
                     words = [block.entry.label, block.split.label, variant.entry.label]
-                    words += [*(f"{k} = {v}" for k, v in swept.items()), f"run {trial.number}"]
+                    words += [spell_settings(swept)] * bool(swept) + [f"run {trial.number}"]
                     words += [f"fold {trial.folds.index(fold) + 1}"] * (len(trial.folds) > 1)
                     job = Job(key[:24], ", ".join(words), trial.number, scene, fold, model, given)
                     job = plan.jobs.setdefault(job.key, job)
@@ -155,16 +156,14 @@ def make_plan(
     plan = Plan(list(_blocks(experiments, overrides)))
     scenes: dict[str, Scene] = {}
     checked: set[tuple[Scene, str, str]] = set()
-    source = cache(source_digest)
     for block in plan.blocks:
         with concerning(f"scene {block.entry.label}"):
             entry = anchored(block.entry, folder)
             if not fetch and (dataset := find_dataset(entry.cube)) and not dataset.available:
                 continue
             files = entry.model_dump_json(exclude={"name", "split", "settings"})
-            block.scene = scene = scenes[files] = scenes.get(files) or Scene(entry, file_digest)
             with plan.timing("preprocessing"):
-                _ = scene.cube.statistics
+                block.scene = scene = scenes[files] = scenes.get(files) or Scene(entry, file_digest)
             share = block.experiment.validation
             if any(variant.sweep for variant in block.variants):
                 share = share or SWEEP_VALIDATION
@@ -173,7 +172,7 @@ def make_plan(
                     make_trial(scene, block.split, block.experiment, share or 0, number)
                     for number in range(1, block.experiment.runs + 1)
                 ]
-            _add_jobs(plan, block, scene, source)
+            _add_jobs(plan, block, scene)
             for variant in block.variants:
                 for settings in variant.candidates:
                     case = scene, variant.entry.model, settings.model_dump_json()

@@ -18,7 +18,7 @@ from bandwise.report.study.records import Record, run_records
 from bandwise.report.study.results import Section, StudyResults
 from bandwise.report.study.table import Table, to_markdown
 from bandwise.workflows.study.changes import Changes, apply_changes
-from bandwise.workflows.study.execution import Runner, missing
+from bandwise.workflows.study.execution import Runner
 from bandwise.workflows.study.file import StudyFile, locate, parse_study, read_study
 from bandwise.workflows.study.folder import Folder
 from bandwise.workflows.study.gathering import (
@@ -27,7 +27,7 @@ from bandwise.workflows.study.gathering import (
     overall_accuracy,
     seconds_by_part,
 )
-from bandwise.workflows.study.jobs import FAILURE, FIT, Job
+from bandwise.workflows.study.jobs import FIT, Job
 from bandwise.workflows.study.plan import Block, Plan, check_settings, concerning, make_plan
 from bandwise.workflows.study.scenes import TEST
 
@@ -54,13 +54,13 @@ def _several(value: Any) -> list[Any]:
 
 def _listing(plan: Plan, folder: Folder, departures: list[str]) -> Study:
     records, rows = [], []
-    todo = {key for key, job in plan.jobs.items() if missing(job, folder)}
+    todo = {key for key, job in plan.jobs.items() if folder.missing(job)}
     for block in plan.blocks:
         for variant in block.variants:
             states = ["needs data"] * block.experiment.runs
             for n, trial in enumerate(block.trials):
                 keys = {slot.job.key for fold in trial.folds for slot in block.slots[variant, fold]}
-                failed = any(folder.read(key, FAILURE) for key in keys & todo)
+                failed = any(folder.error(plan.jobs[key]) for key in keys & todo)
                 states[n] = "failed" if failed else "to run" if keys & todo else "finished"
             names = {
                 "experiment": str(block.experiment.name),
@@ -173,11 +173,11 @@ def study(
     )
     listed = file.resolved()
     experiments, departures = apply_changes(listed, changes)
+    # With no finished fit to recognise, a dry run need not read whole files.
+    digest = str if dry_run and not folder.exists else folder.file_digest
     with concerning(f"Cannot use {called}"):
         check_settings(experiments, [m for e in listed for m in e.models], changes.settings)
-        plan = make_plan(
-            experiments, changes.settings, path.parent, folder.file_digest, fetch=not dry_run
-        )
+        plan = make_plan(experiments, changes.settings, path.parent, digest, fetch=not dry_run)
     plan.seconds["checking"] = time.perf_counter() - start - sum(plan.seconds.values())
     for departure in departures:
         log.info(f"Departure from {called}: {departure}")
@@ -188,7 +188,7 @@ def study(
     with folder.claimed(), ExitStack() as stack:
         runner = Runner(folder, device, budget, scheduler, [*map(Path, plugins or ())], stack)
         if not report_only:
-            if done := sum(not missing(job, folder) for job in jobs):
+            if done := sum(not folder.missing(job) for job in jobs):
                 log.info(f"{done:,} of {len(jobs):,} fits are already finished.")
             runner.run(jobs, lambda job: _outcome(folder, job))
         pictured = [job for block in plan.blocks for job in ask_for_pictures(folder, block)]
@@ -205,9 +205,5 @@ def study(
         folder.publish(
             path.stem, outputs.files(seconds), {"departures": departures, "seconds": seconds}
         )
-        failures = [
-            f"{job.title}: {failed['error']}"
-            for job in jobs
-            if missing(job, folder) and (failed := folder.read(job.key, FAILURE))
-        ]
+        failures = [f"{job.title}: {error}" for job in jobs if (error := folder.error(job))]
     return Study(run_records(results), outputs.summary, departures, failures, seconds)

@@ -60,7 +60,10 @@ class Scene:
         for note in self.cube.notes:
             log.info(note)
         files = {*self.cube.files, *([Path(entry.mask)] if entry.mask else [])}
-        self.identity = [options, self.cube.fingerprint, sorted(map(file_digest, files))]
+        # A GIS writes these beside a cube just by showing it. What they can change is listed here.
+        digests = sorted(file_digest(f) for f in files if not f.name.endswith((".aux.xml", ".ovr")))
+        bands, valid = self.cube.bands, self.cube.statistics.valid_share
+        self.identity = [options, self.cube.fingerprint, digests, bands.used, bands.scale, valid]
         """Changes with the cube's values, and not with its path."""
 
     def _read(self, source: str) -> Labels:
@@ -73,7 +76,7 @@ class Scene:
             layer=entry.layer,
             unlabelled=entry.unlabelled,
         )
-        for note in labels.audit.notes:
+        for note in () if find_dataset(source) else labels.audit.notes:
             log.info(f"{labels.name}: {note}")
         return labels
 

@@ -3,7 +3,7 @@
 import ast
 import hashlib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType, ModuleType
 
@@ -13,6 +13,8 @@ _PACKAGE = Path(__file__).resolve().parents[2]
 _SHARED = (_PACKAGE / "networks", _PACKAGE / "features")
 # Interfaces: what they give a model is among its settings.
 _INTERFACES = (_PACKAGE / "networks" / "spec.py", _PACKAGE / "models" / "contract.py")
+
+_loaded: dict[ModuleType, tuple[object, str]] = {}
 
 
 def _imported_files(tree: ast.AST, file: Path, roots: list[Path]) -> Iterator[Path]:
@@ -66,12 +68,17 @@ def _live_sources(module: ModuleType) -> Iterator[str]:
                 yield _bytecode(member.__code__)
 
 
+def _digest(sources: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(sorted(set(sources))).encode()).hexdigest()
+
+
 def source_digest(model: str) -> str:
     module = model_source(model)
     file = Path(getattr(module, "__file__", ""))
-    if file.is_file():
+    if not file.is_file():
+        return _digest(_live_sources(module))
+    # An edit counts once the module is loaded again: until then, the old code is what runs.
+    if module not in _loaded or _loaded[module][0] is not module.__spec__:
         depth = module.__name__.count(".") + (file.stem == "__init__")
-        sources = _file_sources(file.resolve(), depth)
-    else:
-        sources = _live_sources(module)
-    return hashlib.sha256("\n".join(sorted(set(sources))).encode()).hexdigest()
+        _loaded[module] = module.__spec__, _digest(_file_sources(file.resolve(), depth))
+    return _loaded[module][1]

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from bandwise.errors import BandwiseError, unknown_name
-from bandwise.models.registry import model_names, model_spec
+from bandwise.models.registry import model_spec
 from bandwise.models.settings import Settings
 from bandwise.workflows.study.file import Experiment, ModelEntry, SceneEntry
 
@@ -32,13 +32,15 @@ def _keys(model: str) -> Iterable[str]:
     return model_spec(model).settings.model_fields
 
 
-def check_shared_settings(settings: Mapping[str, Any], models: Sequence[ModelEntry]) -> None:
-    """Settings for several models must suit at least one."""
+def check_shared_settings(
+    settings: Mapping[str, Any], models: Sequence[ModelEntry], others: Sequence[str]
+) -> None:
+    """Settings for several models must suit at least one. `others` may be named besides."""
     for key, value in settings.items():
         if isinstance(value, Mapping):
-            names = [model.label for model in models] + model_names()
+            names = [*(name for model in models for name in (model.label, model.model)), *others]
             if key not in names:
-                raise unknown_name("model", key, names)
+                raise unknown_name("model of this study", key, names)
         elif not any(key in _keys(model.model) for model in models):
             raise unknown_name("setting", key, [k for model in models for k in _keys(model.model)])
 
