@@ -23,6 +23,7 @@ import bandwise
 from bandwise.networks.layers import kernels
 from bandwise.networks.layers.convolution import Conv3d
 from bandwise.networks.layers.linear import Linear
+from bandwise.networks.layers.mish import Mish
 from bandwise.networks.layers.registers import LANES
 from benchmarks.common import best_times, indian_pines, large_cube, matrix_product_rate, print_table
 
@@ -43,7 +44,9 @@ def briefly_trained(entry):
 def stock(module, channels_last=False):
     module = copy.deepcopy(module)
     for layer in module.modules():
-        layer.__class__ = {Linear: nn.Linear, Conv3d: nn.Conv3d}.get(type(layer), type(layer))
+        layer.__class__ = {Linear: nn.Linear, Conv3d: nn.Conv3d, Mish: nn.Mish}.get(
+            type(layer), type(layer)
+        )
         if channels_last and isinstance(layer, nn.Conv2d):
             layer.to(memory_format=torch.channels_last)
         if channels_last and isinstance(layer, nn.Conv3d):
@@ -93,6 +96,8 @@ def kernel_multiply_adds(dense, tile):
         return 2 * np.prod(shape) * hidden
 
     with ExitStack() as stack:
+        # Threads would cut the tile, and each piece would repeat a halo.
+        stack.enter_context(replaced.object(torch, "get_num_threads", lambda: 1))
         for count in filter_row, add_attention, add_mlp, gated_sum:
             note = partial(lambda count, *arguments: counts.append(count(*arguments)), count)
             stack.enter_context(replaced.object(kernels, count.__name__, note))

@@ -36,9 +36,9 @@ _EPS = 1e-6
 def _branch(kernel: tuple[int, int, int]) -> nn.Sequential:
     padding = kernel[0] // 2, kernel[1] // 2, kernel[2] // 2
     return nn.Sequential(
-        Conv3d(1, _FILTERS, kernel, padding=padding),
+        Conv3d(1, _FILTERS, kernel, padding=padding, bands_last=True),
         nn.ReLU(inplace=True),
-        Conv3d(_FILTERS, _FILTERS, kernel, padding=padding),
+        Conv3d(_FILTERS, _FILTERS, kernel, padding=padding, bands_last=True),
         nn.ReLU(inplace=True),
     )
 
@@ -50,15 +50,21 @@ class MultiScale(nn.Module):
         super().__init__()
         self.bands = bands
         self.branches = nn.ModuleList(map(_branch, _KERNELS))
-        self.fusion = Linear(len(_KERNELS) * bands * _FILTERS, _FUSED)
+        self.fusion = nn.Linear(len(_KERNELS) * bands * _FILTERS, _FUSED)
 
     def forward(self, patches: Tensor) -> Tensor:
-        volumes = [branch(patches[:, None]).permute(0, 3, 4, 2, 1) for branch in self.branches]
-        return functional.relu(self.fusion(torch.cat(volumes, 3).flatten(3))).permute(0, 3, 1, 2)
+        # Each branch meets its part of the fusion alone, which spares joining them.
+        fused: Tensor = self.fusion.bias
+        for branch, part in zip(self.branches, self._parts(), strict=True):
+            fused = linear(branch(patches[:, None]).permute(0, 3, 4, 2, 1).flatten(3), part) + fused
+        return functional.relu(fused).permute(0, 3, 1, 2)
+
+    def _parts(self) -> tuple[Tensor, ...]:
+        return self.fusion.weight.chunk(len(_KERNELS), 1)
 
     def stems(self, patch: int, kept: int) -> list[Stem]:
         """The branches, each with its part of the fusion: their sum is the ReLU's input."""
-        parts = self.fusion.weight.chunk(len(_KERNELS), 1)
+        parts = self._parts()
         fusions = [Filter.linear(part, self.fusion.bias / len(parts)) for part in parts]
         return [
             Stem([*read_filters(branch.children(), self.bands, patch), fusion], patch, kept)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from bandwise.networks.layers.convolution import Conv3d
 from bandwise.networks.layers.initialisation import keras_initialise
 from bandwise.networks.layers.linear import Linear
+from bandwise.networks.layers.mish import Mish
 from bandwise.networks.layers.sharing import Dense, share
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.spec import NetworkSpec, Recipe
@@ -36,9 +37,9 @@ class HybridSN(nn.Module):
         self.bands, self.patch = bands, patch
         self.layers = nn.Sequential(
             nn.Unflatten(1, (1, bands)),
-            Conv3d(1, 8, (7, 3, 3)),
+            Conv3d(1, 8, (7, 3, 3), bands_last=True),
             self.activation(),
-            Conv3d(8, 16, (5, 3, 3)),
+            Conv3d(8, 16, (5, 3, 3), bands_last=True),
             self.activation(),
             Conv3d(16, 32, 3),
             self.activation(),
@@ -65,7 +66,7 @@ class HybridSN(nn.Module):
 
 
 class ModifiedHybridSN(HybridSN):
-    activation = nn.Mish
+    activation = Mish
 
 
 _ORIGINAL = NetworkSpec(

@@ -4,6 +4,7 @@ from torch import nn
 
 from bandwise.networks.layers.convolution import Conv3d
 from bandwise.networks.layers.linear import Linear
+from bandwise.networks.layers.mish import Mish
 
 
 def assert_same_values_and_gradients(ours, stock, inputs):
@@ -28,17 +29,31 @@ def test_linear_equals_the_stock_layer(shape, bias, monkeypatch):
     assert ours(torch.randn(shape)).is_contiguous()
 
 
+@pytest.mark.parametrize("bands_last", [False, True])
 @pytest.mark.parametrize("bands", [6, 31])
 @pytest.mark.parametrize(
     ("channels", "options"),
     [
         (1, {}),
-        (4, {"stride": (2, 1, 1), "padding": (1, 0, 2)}),
-        (4, {"groups": 4, "dilation": (2, 1, 1), "bias": False}),
+        (4, {"stride": (2, 1, 2), "padding": (1, 0, 2), "bias": False}),
+        (16, {"padding": (2, 1, 0)}),
+        (4, {"groups": 4, "dilation": (2, 1, 1)}),
         (2, {"padding": "same"}),
     ],
 )
-def test_conv3d_equals_the_stock_layer(bands, channels, options):
+def test_conv3d_equals_the_stock_layer(bands, channels, options, bands_last):
     torch.manual_seed(0)
-    ours, stock = (kind(channels, 8, (3, 1, 3), **options) for kind in (Conv3d, nn.Conv3d))
-    assert_same_values_and_gradients(ours, stock, torch.randn(2, channels, bands, 4, 5))
+    ours = Conv3d(channels, 8, (3, 1, 3), bands_last=bands_last, **options)
+    stock = nn.Conv3d(channels, 8, (3, 1, 3), **options)
+    inputs = torch.randn(8, channels, bands, 4, 5)
+    ours, stock = (nn.Sequential(layer, nn.ELU(inplace=True)) for layer in (ours, stock))
+    assert_same_values_and_gradients(ours, stock, inputs)
+    assert bands_last or ours(inputs).is_contiguous()
+
+
+@pytest.mark.parametrize(
+    "arrange", [lambda x: x, lambda x: x.permute(2, 0, 1), lambda x: x[1:, ::2], lambda x: x * 1e6]
+)
+def test_mish_equals_the_stock_layer(arrange):
+    torch.manual_seed(0)
+    assert_same_values_and_gradients(Mish(), nn.Mish(), arrange(5 * torch.randn(37, 41, 43)))

@@ -33,6 +33,20 @@ def _address(values: Tensor, features: int | None = None) -> int:
     return values.data_ptr() // 4
 
 
+def mish(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Mish and its derivative, in the input's memory order."""
+    result, slopes = torch.empty_like(values), torch.empty_like(values)
+    if values.stride() != result.stride():
+        values = torch.empty_like(result).copy_(values)
+    rows, spare = divmod(values.numel(), LANES)
+    flat = [part.as_strided((values.numel(),), (1,)) for part in (values, result, slopes)]
+    kernels.mish_and_slope(_address(flat[0]), rows, _address(flat[1]), _address(flat[2]))
+    if spare:
+        last = mish(functional.pad(flat[0][-spare:], (0, LANES - spare)))
+        flat[1][-spare:], flat[2][-spare:] = (part[:spare] for part in last)
+    return result, slopes
+
+
 class _PackedFilter:
     """A plan for the kernel, and the owner of the weights whose addresses the plan holds."""
 
@@ -53,7 +67,7 @@ class _PackedFilter:
             np.cumsum([len(some) for some in products.values()], dtype=np.int64),
             np.concatenate(terms, dtype=np.int64),
             np.cumsum([len(some) for some in terms], dtype=np.int64),
-            _ACTIVATIONS[type(layer.activation)],
+            next(n for kind, n in _ACTIVATIONS.items() if isinstance(layer.activation, kind)),
         )
 
     def _panel(self, first: int) -> tuple[int, ...]:

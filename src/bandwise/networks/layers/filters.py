@@ -106,7 +106,7 @@ def _normalised(last: Filter, norm: nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNo
 
 def _is_activation(layer: nn.Module) -> bool:
     exact_gelu = type(layer) is nn.GELU and layer.approximate == "none"
-    return exact_gelu or type(layer) in (nn.ReLU, nn.Mish)
+    return exact_gelu or isinstance(layer, nn.ReLU | nn.Mish)
 
 
 @torch.no_grad()

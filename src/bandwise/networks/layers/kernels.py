@@ -69,7 +69,22 @@ def _activate(x: Block, activation: int) -> Block:
         return x
     e = _exp(minimum(x, 20.0))
     n = e * (e + 2.0)
-    return x * n / (n + 2.0)
+    return maximum(x, -60.0) * (n / (n + 2.0))
+
+
+@compiled()
+def mish_and_slope(values: int, rows: int, out: int, slopes: int) -> None:
+    """Of (rows, LANES) values."""
+    for row in range(0, rows, ROWS):
+        offset, count = row * LANES, rows - row
+        x = load(values + offset, LANES, count)
+        bounded = maximum(minimum(x, 20.0), -60.0)
+        e = _exp(bounded)
+        n = e * (e + 2.0)
+        inverse = 1.0 / (n + 2.0)
+        slope = (n + bounded * 4.0 * e * (e + 1.0) * inverse) * inverse
+        store(maximum(x, -60.0) * n * inverse, out + offset, LANES, count)
+        store(slope, slopes + offset, LANES, count)
 
 
 class Plan(NamedTuple):

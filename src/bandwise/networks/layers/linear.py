@@ -15,6 +15,8 @@ _WIDE_VECTORS = (
 _LEAST_MULTIPLY_ADDS = 6_000_000
 _LEAST_SIDE = 24
 _LEAST_ROWS = 128
+# PyTorch keeps an image of no more values than this from oneDNN.
+_SMALL_IMAGE = 20_480
 
 
 def runs_eagerly_on_cpu(values: Tensor) -> bool:
@@ -43,6 +45,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         count * width * outputs < _LEAST_MULTIPLY_ADDS
         or min(count, width, outputs) < _LEAST_SIDE
         or max(count, outputs) < _LEAST_ROWS
+        or (count if count >= _LEAST_ROWS else outputs) * width <= _SMALL_IMAGE
     ):
         return functional.linear(inputs, weight, bias)
     rows = inputs.reshape(count, width)
