@@ -17,7 +17,6 @@ from bandwise.networks.layers.blocks import (
 from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.sizes import check_size, check_sizes
-from bandwise.networks.layers.stems import StemNetwork
 from bandwise.networks.layers.tokens import (
     as_maps,
     as_tokens,
@@ -42,9 +41,7 @@ class Pool(nn.Module):
         return torch.cat([self.class_token(tokens[:, :1]), self.channels(pooled)], 1)
 
 
-class Pit(StemNetwork):
-    dense_gain = 1.03
-
+class Pit(nn.Module):
     def __init__(
         self,
         bands: int,
@@ -55,10 +52,11 @@ class Pit(StemNetwork):
         depth: int = 3,
         heads: int = 16,
     ) -> None:
+        super().__init__()
         check_sizes("pit", bands, patch, classes, least_patch=3)
         for setting, value in {"width": width, "depth": depth, "heads": heads}.items():
             check_size("pit", setting, value)
-        super().__init__(bands, patch, nn.Conv2d(bands, width, 3))
+        self.embedding = nn.Conv2d(bands, width, 3)
         side, last_width = patch - 2, 8 * width
         self.class_token = nn.Parameter(torch.randn(width))
         self.positions = nn.Parameter(torch.randn(side * side + 1, width))
@@ -75,7 +73,8 @@ class Pit(StemNetwork):
                 )
         self.head = nn.Sequential(nn.LayerNorm(width), Linear(width, classes))
 
-    def classify(self, maps: Tensor) -> Tensor:
+    def forward(self, patches: Tensor) -> Tensor:
+        maps = self.embedding(patches.contiguous(memory_format=torch.channels_last))
         tokens = self.dropout(prepend(self.class_token, as_tokens(maps)) + self.positions)
         logits: Tensor = self.head(first_token(self.layers, tokens))
         return logits

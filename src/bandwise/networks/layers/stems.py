@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
-from bandwise.networks.layers.sharing import Dense, by_strips, share
+from bandwise.networks.layers.sharing import Dense, share
 
 
 class Stack(nn.Module):
@@ -56,12 +56,12 @@ def share_rows(
             if len(rows) == patch:
                 yield classify(torch.stack(list(rows), 1))
 
-    def logit_rows(strip: Tensor) -> Iterator[Tensor]:
-        step = batch if strip.is_cpu else 16 * batch
+    def dense(tile: Tensor) -> Tensor:
+        step = batch if tile.is_cpu else 16 * batch
         columns = [
-            torch.stack(list(column_logits(strip[:, left : left + step + patch - 1])))
-            for left in range(0, strip.shape[1] - patch + 1, step)
+            torch.stack(list(column_logits(tile[:, left : left + step + patch - 1])))
+            for left in range(0, tile.shape[1] - patch + 1, step)
         ]
-        return iter(torch.cat(columns, 1))
+        return torch.cat(columns, 1)
 
-    return by_strips(logit_rows, patch)
+    return dense
