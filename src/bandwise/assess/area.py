@@ -69,7 +69,8 @@ def mapped_areas(class_map: ClassMap) -> MappedAreas:
 
     def count(window: Window) -> Array:
         lengths, positions = class_map.runs(window)
-        pixels = metres = np.bincount(positions, lengths, len(shown) + 1)
+        pixels = np.bincount(positions, lengths, len(shown) + 1)
+        metres: Array = pixels
         if ground is not None and ground.uniform is not None:
             metres = pixels * ground.uniform
         elif ground is not None:

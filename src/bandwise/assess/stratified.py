@@ -40,7 +40,9 @@ class Design:
         columns = [Column.of(attributes[name]) for name in DESIGN_FIELDS]
         table = np.array(
             [
-                np.array([*(v if isinstance(v, int) else np.nan for v in column.values), np.nan])[column.codes]
+                np.array([*(v if isinstance(v, int) else np.nan for v in column.values), np.nan])[
+                    column.codes
+                ]
                 for column in columns
             ]
         )
@@ -74,9 +76,9 @@ def allocate(areas: MappedAreas, total: int, minimum: int, *, exact: bool) -> In
     extent = pixels if areas.hectares is None else areas.hectares
     shares = extent / extent.sum()
     if not exact:
-        return np.minimum(np.maximum(np.ceil(total * shares), minimum), pixels).astype(np.int64)
+        return np.asarray(np.clip(np.ceil(total * shares), minimum, pixels), np.int64)
     total = min(total, int(pixels.sum()))
-    floor = np.minimum(min(minimum, total // np.count_nonzero(pixels)), pixels)
+    floor = np.minimum(min(minimum, total // int((pixels > 0).sum())), pixels)
     low, high = 0.0, 2.0 * total / shares[shares > 0].min()
     for _ in range(100):
         middle = (low + high) / 2
@@ -92,7 +94,10 @@ def draw(class_map: ClassMap, areas: MappedAreas, counts: Integers, seed: int) -
     rng = np.random.default_rng(seed)
     classes = np.repeat(np.arange(len(counts)), counts)
     ranks = np.concatenate(
-        [rng.choice(size, count, replace=False) for size, count in zip(areas.pixels, counts, strict=True)]
+        [
+            rng.choice(size, count, replace=False)
+            for size, count in zip(areas.pixels, counts, strict=True)
+        ]
     )
     # Counting the pixels class by class, then window by window, gives each rank its window.
     ends = np.cumsum(areas.window_pixels.T)
@@ -109,10 +114,15 @@ def draw(class_map: ClassMap, areas: MappedAreas, counts: Integers, seed: int) -
         lengths, positions = class_map.runs(window)
         run_ends = np.cumsum(lengths)
         for position in np.unique(classes[here]):
-            points, runs = here[classes[here] == position], np.flatnonzero(positions == shown[position])
+            points, runs = (
+                here[classes[here] == position],
+                np.flatnonzero(positions == shown[position]),
+            )
             seen = np.cumsum(lengths[runs])
             run = np.searchsorted(seen, ranks[points], side="right")
-            down, across = np.divmod(run_ends[runs[run]] - seen[run] + ranks[points], window.columns)
+            down, across = np.divmod(
+                run_ends[runs[run]] - seen[run] + ranks[points], window.columns
+            )
             rows[points], columns[points] = window.row + down, window.column + across
 
     thread_map(place, np.unique(homes).tolist())
@@ -120,5 +130,9 @@ def draw(class_map: ClassMap, areas: MappedAreas, counts: Integers, seed: int) -
     order = rng.permutation(len(ranks))
     classes = classes[order]
     return Design(
-        areas.legend.ids[classes], areas.pixels[classes], counts[classes], rows[order], columns[order]
+        areas.legend.ids[classes],
+        areas.pixels[classes],
+        counts[classes],
+        rows[order],
+        columns[order],
     )

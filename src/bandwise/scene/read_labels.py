@@ -41,11 +41,7 @@ def read_labels(
         cube = open_cube(cube)
     grid = cube if isinstance(cube, Grid) else cube.grid
     valid_at = None if isinstance(cube, Grid) else cube.valid_at
-    if isinstance(source, str) and isinstance(cube, Cube) and not Path(source).is_file():
-        from bandwise.scene.datasets import find_dataset
-
-        if (dataset := find_dataset(source)) is not None:
-            source = dataset.labels(cube)
+    source = labels_of_dataset(source, cube) or source
     if isinstance(source, Labels):
         if source.grid.shape != grid.shape or ground.offset(source.grid, grid) != (0, 0):
             raise BandwiseError(
@@ -66,6 +62,16 @@ def read_labels(
     from bandwise.scene.label_files.feature_labels import feature_labels
 
     return feature_labels(opened, grid, valid_at, field, group_field, blanks or [])
+
+
+def labels_of_dataset(source: Any, cube: Cube | Grid) -> Labels | None:
+    """The labels that come with a data set, if `source` is the name of one and not of a file."""
+    if not isinstance(source, str) or Path(source).is_file():
+        return None
+    from bandwise.scene.datasets import find_dataset
+
+    dataset = find_dataset(source)
+    return None if dataset is None else dataset.labels(cube)
 
 
 def pair_labels(train: Labels, test: Labels) -> tuple[Labels, Labels]:

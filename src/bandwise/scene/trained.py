@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bandwise.arrays import Integers
+from bandwise.arrays import Integers, Mask
+from bandwise.scene import ground
 from bandwise.scene.grid import Grid
 from bandwise.scene.labels import Labels
 
@@ -31,6 +32,18 @@ class TrainedPixels:
         flat, first = np.unique(np.concatenate([part.flat for part in seen]), return_index=True)
         ids = np.concatenate([part.ids for part in seen])[first]
         return cls(labels.grid, flat, fingerprint, ids)
+
+    def holds(self, labels: Labels) -> Mask:
+        """Which labelled pixels, on any grid, lie on ground that trained the model."""
+        rows, columns, inside = ground.carry(labels.rows, labels.columns, labels.grid, self.grid)
+        held = np.zeros(len(labels), bool)
+        held[inside] = np.isin(rows * self.grid.columns + columns, self.flat)
+        if ground.offset(labels.grid, self.grid) is None:
+            # A coarser pixel may hold a training pixel away from its centre.
+            down, across = np.divmod(self.flat, self.grid.columns)
+            rows, columns, _ = ground.carry(down, across, self.grid, labels.grid)
+            held |= np.isin(labels.flat, rows * labels.grid.columns + columns)
+        return held
 
     def to_json(self) -> dict[str, Any]:
         return {

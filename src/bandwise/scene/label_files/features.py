@@ -67,6 +67,8 @@ def vector_features(path: Path, layer: str | None) -> Features:
     import shapely
     from pyogrio.errors import DataLayerError, DataSourceError
 
+    if path.suffix.lower() == ".shp":
+        _check_length(path)
     try:
         # Open rings and the like are counted in the audit.
         with warnings.catch_warnings(action="ignore"):
@@ -92,6 +94,16 @@ def vector_features(path: Path, layer: str | None) -> Features:
         style=partial(category_style, path, layer or path.stem),
         files=(path, *(part for part in parts if path.suffix.lower() == ".shp" and part.exists())),
     )
+
+
+def _check_length(path: Path) -> None:
+    """GDAL gives the features that a truncated Shapefile has lost as features with no shape."""
+    with path.open("rb") as file:
+        expected = 2 * int.from_bytes(file.read(28)[24:], "big")
+    if (found := path.stat().st_size) < expected:
+        raise BandwiseError(
+            f"{path} has {found:,} bytes, and its header describes {expected:,}. Copy it again."
+        )
 
 
 def _choose_layer(path: Path, layer: str | None) -> str | None:

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bandwise.arrays import Array, Integers, Mask
 from bandwise.errors import BandwiseError
+from bandwise.parallel import chunks, thread_count, thread_map
 from bandwise.scene import ground
 from bandwise.scene.grid import Grid, Window
 from bandwise.scene.legend import MAX_ID, Colour
@@ -39,6 +42,10 @@ class IdRaster:
                 f"raster of classes may have 1 to {MAX_PIXELS:,}. Check the file's header."
             )
 
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return self.read(Window(0, 0, 1, 1)).dtype
+
     @property
     def tile_shape(self) -> tuple[int, int]:
         """Whole blocks, and few enough of them to keep memory small."""
@@ -49,21 +56,25 @@ class IdRaster:
         return rows * max(_TILE_PIXELS // (rows * columns), 1), columns
 
     def tiles(self, window: Window | None = None) -> Iterator[tuple[Window, Array]]:
-        for tile in (window or self.grid.window).tiles(*self.tile_shape):
-            yield tile, self.read(tile)
+        tiles = list((window or self.grid.window).tiles(*self.tile_shape))
+        for batch in chunks(len(tiles), thread_count()):
+            yield from zip(tiles[batch], thread_map(self.read, tiles[batch]), strict=True)
 
     def at(self, rows: Integers, columns: Integers) -> Array:
         """The values of scattered pixels. Only the parts that hold one are read."""
         height, width = self.tile_shape
         tiles = rows.astype(np.int64) // height * self.grid.columns + columns // width
         order = np.argsort(tiles, kind="stable")
-        values = np.empty(len(rows), self.read(Window(0, 0, 1, 1)).dtype)
-        for members in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1):
-            if len(members):
-                down, across = rows[members], columns[members]
-                row, column = int(down.min()), int(across.min())
-                box = Window(row, column, int(down.max()) - row + 1, int(across.max()) - column + 1)
-                values[members] = self.read(box)[down - row, across - column]
+        values = np.empty(len(rows), self.dtype)
+
+        def gather(members: Integers) -> None:
+            down, across = rows[members], columns[members]
+            row, column = int(down.min()), int(across.min())
+            box = Window(row, column, int(down.max()) - row + 1, int(across.max()) - column + 1)
+            values[members] = self.read(box)[down - row, across - column]
+
+        if len(rows):
+            thread_map(gather, np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1))
         return values
 
     def has_data(self, values: Array) -> Mask:

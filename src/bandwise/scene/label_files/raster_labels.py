@@ -86,8 +86,7 @@ def _usual_blanks(raster: IdRaster) -> tuple[list[float], str]:
             if (values == v).any()
         }
         return declared + [v for v in (TRANSPARENT, 0, _WHITE) if v in found][:1], ""
-    corner = raster.read(Window(0, 0, 1, 1))
-    if raster.nodata == 0 or (corner.dtype.kind == "u" and not declared and 0 not in raster.names):
+    if raster.nodata == 0 or (raster.dtype.kind == "u" and not declared and 0 not in raster.names):
         return [0], ""
     zeros = others = missing = 0
     markers: set[float] = set()

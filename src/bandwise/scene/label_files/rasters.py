@@ -4,27 +4,33 @@ import threading
 import warnings
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio
+from rasterio.enums import ColorInterp
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from bandwise.arrays import Array
 from bandwise.errors import BandwiseError, unknown_name
+from bandwise.scene.cube_readers.gdal import georeference
 from bandwise.scene.grid import Grid, Window
 from bandwise.scene.label_files.id_raster import TRANSPARENT, IdRaster
 from bandwise.scene.label_files.styles import raster_style
 
 MAX_LOADED_PIXELS = 10**9
+_opening = threading.Lock()
 
 
 def open_raster(path: Path, layer: str | None = None) -> IdRaster:
     suffix = path.suffix.lower()
     if suffix not in (".npy", ".npz", ".mat", ".h5", ".hdf5"):
         return _open_gdal(path, layer)
-    from scipy.io.matlab import MatReadError
-
     try:
         values = _load_array(path, layer)
     except BandwiseError:
@@ -35,7 +41,6 @@ def open_raster(path: Path, layer: str | None = None) -> IdRaster:
         IndexError,
         OSError,
         EOFError,
-        MatReadError,
         zlib.error,
         zipfile.BadZipFile,
     ) as error:
@@ -86,11 +91,11 @@ def _load_array(path: Path, layer: str | None) -> Array:
             # MATLAB 7.3 stores its axes reversed.
             reverse = "MATLAB_class" in stored.attrs or path.suffix.lower() == ".mat"
             return np.asarray(stored).T if reverse else np.asarray(stored)
-    shapes = {
-        name: shape
-        for name, shape, kind in io.whosmat(path)
-        if kind not in ("char", "cell", "struct")
-    }
+    try:
+        listed = io.whosmat(path)
+    except io.matlab.MatReadError as error:
+        raise ValueError(error) from error
+    shapes = {name: shape for name, shape, kind in listed if kind not in ("char", "cell", "struct")}
     name = _choose_array(path, shapes, layer)
     values = io.loadmat(path, variable_names=[name])[name]
     return np.asarray(values.toarray() if sparse.issparse(values) else values)
@@ -108,83 +113,89 @@ def _choose_array(path: Path, shapes: dict[str, tuple[int, ...]], layer: str | N
         layer = images[0]
     elif (layer := layer.lstrip("/")) not in shapes:
         raise unknown_name(f"array in {path}:", layer, shapes)
-    if np.prod(shapes[layer], dtype=float) > MAX_LOADED_PIXELS:
-        raise BandwiseError(
-            f"{layer} in {path} has the shape {shapes[layer]}, past the limit of "
-            f"{MAX_LOADED_PIXELS:,} values for an array that is read whole. Save it as a GeoTIFF."
-        )
+    _check_loadable(f"{layer} in {path}", shapes[layer])
     return layer
 
 
-def _open_gdal(path: Path, layer: str | None) -> IdRaster:
-    import rasterio
-    from rasterio.enums import ColorInterp
-    from rasterio.errors import NotGeoreferencedWarning, RasterioError
-
-    def refusal(error: Exception) -> BandwiseError:
-        return BandwiseError(
-            f"Cannot read {path} as a raster of classes: {error.__cause__ or error} "
-            "Check that the file is whole, or export it again as a GeoTIFF."
-        )
-
-    try:
-        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            dataset = rasterio.open(_envi_data(path) if path.suffix.lower() == ".hdr" else path)
-    except (RasterioError, UnicodeError) as error:
-        raise refusal(error) from error
-    _check_size(dataset, path)
-
-    alpha = dataset.count in (2, 4) and dataset.colorinterp[-1] == ColorInterp.alpha
-    shown = dataset.count - alpha
-    if layer is None and shown == 3 and dataset.dtypes[0] == "uint8":
-        bands = [1, 2, 3]
-    elif layer is None and shown == 1:
-        bands = [1]
-    elif layer is not None and layer.isdecimal() and 1 <= int(layer) <= shown:
-        bands = [int(layer)]
-    else:
+def _check_loadable(name: str, shape: tuple[int, ...]) -> None:
+    if np.prod(shape, dtype=float) > MAX_LOADED_PIXELS:
         raise BandwiseError(
-            f"{path} has {shown} bands, and classes come as one band of ids or as a colour "
-            "picture. Check that this is the right file, or give a band's number with --layer."
+            f"{name} has the shape {shape}, past the limit of {MAX_LOADED_PIXELS:,} values for a "
+            "format that is read whole. Save it as a GeoTIFF."
         )
-    if "complex" in dataset.dtypes[0]:
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """A handle for one read: threads need their own, and closing it empties GDAL's cache."""
+    try:
+        with _opening, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            dataset = rasterio.open(path)
+        # GDAL's short cuts through PNG and raw files take a truncated one without complaint.
+        with dataset, rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO", GDAL_ONE_BIG_READ="NO"):
+            yield dataset
+    except (RasterioError, UnicodeError) as error:
+        cause = str(error.__cause__ or error).rstrip(".")
+        raise BandwiseError(
+            f"Cannot read {path} as a raster of classes: {cause}. "
+            "Check that the file is whole, or export it again as a GeoTIFF."
+        ) from error
+
+
+def _open_gdal(path: Path, layer: str | None) -> IdRaster:
+    data = _envi_data(path) if path.suffix.lower() == ".hdr" else path
+    with _opened(data) as dataset:
+        _check_size(dataset, path)
+        alpha = dataset.count in (2, 4) and dataset.colorinterp[-1] == ColorInterp.alpha
+        bands = _choose_bands(dataset, dataset.count - alpha, layer, path)
+        coloured = len(bands) == 3
+        nodata = dataset.nodatavals[bands[0] - 1]
+        if coloured and nodata is not None:
+            nodata = int(_packed(np.array([value or 0 for value in dataset.nodatavals])))
+        names, colours = ({}, {}) if coloured else raster_style(dataset, bands[0], path)
+        raster = IdRaster(
+            name=str(path),
+            grid=Grid(dataset.height, dataset.width, *georeference(dataset)),
+            read=partial(_read, data, bands, alpha),
+            nodata=TRANSPARENT if alpha and nodata is None else nodata,
+            block_shape=dataset.block_shapes[0],
+            coloured=coloured,
+            names=names,
+            colours=colours,
+            tags={k.lower(): v for k, v in (dataset.tags() | dataset.tags(ns="ENVI")).items()},
+            files=tuple(dict.fromkeys([path, *map(Path, dataset.files)])),
+        )
+        if dataset.driver not in ("PNG", "JPEG", "GIF"):
+            return raster
+    # These can only be decoded from the top, so they are read once.
+    _check_loadable(str(path), raster.grid.shape)
+    return replace(raster, read=array_raster(raster.read(raster.grid.window), str(path)).read)
+
+
+def _choose_bands(dataset: Any, count: int, layer: str | None, path: Path) -> list[int]:
+    if count and "complex" in dataset.dtypes[0]:
         raise BandwiseError(f"{path} holds complex numbers. Give a raster of class ids.")
-    lock = threading.Lock()
-
-    def read(window: Window) -> Array:
-        part = tuple((span.start, span.stop) for span in window.slices)
-        try:
-            with lock:
-                planes: Array = dataset.read(bands, window=part)
-                opacity = dataset.read(dataset.count, window=part) if alpha else None
-        except RasterioError as error:
-            raise refusal(error) from error
-        values: Array = planes[0]
-        if len(bands) == 3:
-            values = values.astype(np.int32) << 16 | planes[1].astype(np.int32) << 8 | planes[2]
-        return values if opacity is None else np.where(opacity == 0, np.int32(TRANSPARENT), values)
-
-    nodata = dataset.nodatavals[bands[0] - 1]
-    if len(bands) == 3 and nodata is not None:
-        nodata = sum(
-            int(part) << bits for part, bits in zip(dataset.nodatavals, (16, 8, 0), strict=False)
-        )
-    placed = not dataset.transform.is_identity and not dataset.transform.is_degenerate
-    crs = dataset.crs.to_wkt() if placed and dataset.crs else None
-    names, colours = ({}, {}) if len(bands) == 3 else raster_style(dataset, bands[0], path)
-    tags = dataset.tags() | dataset.tags(ns="ENVI")
-    return IdRaster(
-        name=str(path),
-        grid=Grid(dataset.height, dataset.width, dataset.transform if placed else None, crs),
-        read=read,
-        nodata=TRANSPARENT if alpha and nodata is None else nodata,
-        block_shape=dataset.block_shapes[0],
-        coloured=len(bands) == 3,
-        names=names,
-        colours=colours,
-        tags={key.lower(): value for key, value in tags.items()},
-        files=tuple(dict.fromkeys([path, *map(Path, dataset.files)])),
+    if layer is None and (count == 1 or (count == 3 and dataset.dtypes[0] == "uint8")):
+        return list(range(1, count + 1))
+    if layer is not None and layer.isdecimal() and 1 <= int(layer) <= count:
+        return [int(layer)]
+    raise BandwiseError(
+        f"{path} has {count} bands, and classes come as one band of ids or as a colour picture. "
+        "Check that this is the right file; for labels, --layer takes a band's number."
     )
+
+
+def _read(path: Path, bands: list[int], alpha: bool, window: Window) -> Array:
+    part = tuple((span.start, span.stop) for span in window.slices)
+    with _opened(path) as dataset:
+        planes: Array = dataset.read([*bands, dataset.count] if alpha else bands, window=part)
+    values: Array = _packed(planes) if len(bands) == 3 else planes[0]
+    return np.where(planes[-1] == 0, np.int32(TRANSPARENT), values) if alpha else values
+
+
+def _packed(planes: Array) -> Array:
+    red, green, blue = planes[:3].astype(np.int32)
+    return np.asarray(red << 16 | green << 8 | blue)
 
 
 def _envi_data(header: Path) -> Path:

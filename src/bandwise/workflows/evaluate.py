@@ -1,0 +1,201 @@
+"""Checking a finished map, from any tool, against reference labels."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bandwise.arrays import Array, Integers, Mask
+from bandwise.assess.area import MappedAreas, estimate_areas, mapped_areas
+from bandwise.assess.metrics import Accuracy, group_intervals, mcnemar
+from bandwise.assess.stratified import Design
+from bandwise.errors import BandwiseError
+from bandwise.files import PathLike
+from bandwise.scene import ground
+from bandwise.scene.class_map import ClassMap, open_map
+from bandwise.scene.label_files.features import Features
+from bandwise.scene.label_files.sources import open_source
+from bandwise.scene.labels import Labels
+from bandwise.scene.matching import listed, recoded
+from bandwise.scene.read_labels import labels_of_dataset, read_labels
+
+
+@dataclass(frozen=True, eq=False)
+class _Checked:
+    """One map at the reference pixels. The arrays have an entry for each."""
+
+    class_map: ClassMap
+    reference: Labels
+    """With the map's ids."""
+    mapped: Integers
+    has_data: Mask
+    trained: Mask
+
+
+def evaluate(
+    class_map: PathLike | Array,
+    labels: Any,
+    other_map: PathLike | Array | None = None,
+    *,
+    label_field: str | None = None,
+    group_field: str | None = None,
+    layer: str | None = None,
+    unlabelled: str | float | None = None,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """A map's accuracy, with the keys of metrics.json. `labels` is as for `read_labels`.
+
+    Pixels that trained the map are left out. Points from `sample` add "area_weighted". With
+    `other_map`, both are scored on the same pixels, and compared by McNemar's test.
+    """
+    maps = [open_map(source) for source in (class_map, other_map) if source is not None]
+    grid = maps[0].grid
+    maps[-1].raster.check_fits(grid)
+    source = labels_of_dataset(labels, grid) or labels
+    if not isinstance(source, Labels):
+        source = open_source(source, grid, layer)
+    reference = read_labels(
+        source, grid, field=label_field, group_field=group_field, unlabelled=unlabelled
+    )
+    checks = [_check(opened, reference) for opened in maps]
+    has_data = np.all([check.has_data for check in checks], axis=0)
+    trained = np.any([check.trained for check in checks], axis=0) & has_data
+    tested = has_data & ~trained
+    names = " or ".join(opened.name for opened in maps)
+    if not has_data.any():
+        raise BandwiseError(
+            f"Every label in {reference.name} lies where {names} has no data. "
+            "Check that they belong together."
+        )
+    if not tested.any():
+        raise BandwiseError(
+            f"All {trained.sum():,} usable pixels of {reference.name} trained {names}, so none is "
+            "left to test on. Give other labels (`bandwise sample` draws points to check), or see "
+            "the held-out accuracy in the map's report."
+        )
+
+    notes = list(dict.fromkeys(note for check in checks for note in check.reference.audit.notes))
+    if not has_data.all():
+        notes.append(f"Left out {(~has_data).sum():,} labelled pixels where {names} has no data.")
+    if trained.any():
+        notes.append(f"Left out {trained.sum():,} labelled pixels that trained {names}.")
+    notes += [
+        f"{opened.name} records no training pixels on this ground. If any of these labels trained "
+        "it, the figures are too high."
+        for opened in maps
+        if opened.trained is None
+    ]
+    design = Design.recorded_in(source) if isinstance(source, Features) else None
+    results = []
+    for check in checks:
+        areas = mapped_areas(check.class_map)
+        weighted = None if design is None else _area_weighted(check, design, areas, notes)
+        figures = _counted(check, tested, seed)
+        results.append(figures | {"areas": areas.to_json(), "area_weighted": weighted})
+    result = results[0] | {
+        "training_pixels_left_out": int(trained.sum()),
+        "nodata_pixels_left_out": int((~has_data).sum()),
+        "labels": reference.summary(),
+    }
+    if len(checks) == 2:
+        test = mcnemar(*((check.mapped == check.reference.ids)[tested] for check in checks))
+        result |= {f"mcnemar_{key}": value for key, value in test._asdict().items()}
+        result["other_map"] = results[1]
+        if results[0]["test_groups"] < tested.sum():
+            notes.append(
+                "McNemar's test takes pixels to be independent. Those of one field are not, so it "
+                "overstates the evidence here."
+            )
+    return result | {"notes": notes}
+
+
+def _check(class_map: ClassMap, reference: Labels) -> _Checked:
+    shown = class_map.shown
+    rows, columns, inside = ground.carry(
+        reference.rows, reference.columns, reference.grid, class_map.grid
+    )
+    positions = np.full(len(reference), len(shown))
+    positions[inside] = class_map.positions(class_map.raster.at(rows, columns))
+    trained = np.zeros(len(reference), bool)
+    if class_map.trained is not None:
+        trained = class_map.trained.holds(reference)
+    matched = recoded(reference, shown, class_map.name)
+    return _Checked(
+        class_map, matched, shown.ids.take(positions, mode="clip"), positions < len(shown), trained
+    )
+
+
+def _counted(check: _Checked, tested: Mask, seed: int) -> dict[str, Any]:
+    test, mapped = check.reference.take(tested), check.mapped[tested]
+    # Rejected pixels are errors, and no class, unless the reference too calls some ground unknown.
+    legend = test.legend.only(np.append(check.class_map.legend.ids, np.unique(test.ids)))
+    return {
+        "map": check.class_map.name,
+        **Accuracy.of(test.ids, mapped, legend).to_json(),
+        **_control(check.class_map, test),
+        "test_groups": len(np.unique(test.groups)),
+        "intervals": group_intervals(test.ids, mapped, test.groups, legend, seed),
+    }
+
+
+def _control(class_map: ClassMap, test: Labels) -> dict[str, float | None]:
+    """The position-only control, where the test pixels lie in the scene that trained the map."""
+    accuracy = distance = None
+    if (trained := class_map.trained) is not None and trained.ids is not None:
+        rows, columns, inside = ground.carry(test.rows, test.columns, test.grid, trained.grid)
+        if inside.all():
+            from bandwise.assess.controls import position_only
+
+            down, across = np.divmod(trained.flat, trained.grid.columns)
+            train = Labels(down, across, trained.ids, trained.ids, class_map.legend, trained.grid)
+            control = position_only(train, replace(test, rows=rows, columns=columns))
+            accuracy = float((control.ids == test.ids).mean())
+            distance = float(np.median(control.distances))
+    return {"position_only_accuracy": accuracy, "median_distance_pixels": distance}
+
+
+def _area_weighted(
+    check: _Checked, design: Design, areas: MappedAreas, notes: list[str]
+) -> dict[str, Any] | None:
+    """Estimates from the points that still lie on the pixels drawn for them. Adds to `notes`."""
+    class_map, reference = check.class_map, check.reference
+    aligned = ground.offset(reference.grid, class_map.grid) == (0, 0)
+    if not aligned or not design.drawn_from(class_map, areas):
+        notes.append(
+            f"The points were drawn from another map than {class_map.name}, or it has changed "
+            "since, so it gets no area estimates. Rare classes were over-sampled, so its counted "
+            "accuracy is not that of the whole map. Give the sampled map, or sample this one."
+        )
+        return None
+    drawn = np.isin(reference.flat, design.rows * reference.grid.columns + design.columns)
+    if strays := int((~drawn).sum()):
+        notes.append(
+            f"{strays:,} points were added or moved, and are no part of the area estimates."
+        )
+    if not drawn.any():
+        return None
+    planned = sum(dict(zip(design.strata.tolist(), design.drawn.tolist(), strict=True)).values())
+    if (missing := planned - int(drawn.sum())) > 0:
+        notes.append(
+            f"{missing:,} of the {planned:,} drawn points have no usable class. The area estimates "
+            "hold only if those are like the rest."
+        )
+    if check.trained[drawn].any():
+        notes.append(
+            f"{check.trained[drawn].sum():,} drawn points fell on training pixels. Those are part "
+            "of the map's area, so they stay in the area-weighted figures."
+        )
+    points, mapped = reference.take(drawn), check.mapped[drawn]
+    weights: Array = np.ones(len(points))
+    if areas.ground is not None and areas.ground.uniform is None:
+        weights = areas.ground.at(points.rows, points.columns)
+    legend = points.legend.only(np.append(areas.legend.ids, points.ids))
+    estimate = estimate_areas(areas, legend, mapped, points.ids, weights)
+    if unsampled := [c["name"] for c in estimate["classes"] if c["area"] is None]:
+        notes.append(
+            f"No checked point is mapped as: {listed(unsampled)}. The estimates cover only the "
+            f"other {estimate['share_of_map_covered']:.1%} of the map."
+        )
+    if estimate["overall_accuracy_margin"] is None:
+        notes.append("Intervals need at least two checked points in each mapped class.")
+    return estimate
