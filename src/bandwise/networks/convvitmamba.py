@@ -139,7 +139,7 @@ class ConvVitMamba(nn.Module):
         super().__init__()
         check_sizes("ConvVitMamba", bands, patch, classes, least_patch=_CELL)
         tokens = (patch // _CELL) ** 2
-        # A longer kernel's outer taps would only ever meet padding.
+        # Beyond 2 x tokens - 1, taps meet only padding; a few are allowed for sweeps over patches.
         check_size("ConvVitMamba", "mixer_kernel", mixer_kernel, most=max(2 * tokens - 1, 7))
         self.patch = patch
         self.multiscale = MultiScale(bands) if multiscale else None
@@ -207,7 +207,7 @@ class ConvVitMamba(nn.Module):
 SPECS = [
     NetworkSpec(
         name="convvitmamba",
-        family="Hybrid",
+        family="CNN + transformer",
         paper="Alkhatib 2026, doi:10.1080/01431161.2026.2663567",
         build=ConvVitMamba,
         patch=9,

@@ -31,7 +31,7 @@ class _Permuted(torch.autograd.Function):
         return (permuted.contiguous() if contiguous else permuted).detach()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         gradient = gradient.movedim(tuple(range(gradient.ndim)), context.order)
         if gradient.stride() != context.like.stride():
             gradient = torch.empty_like(context.like, device=gradient.device).copy_(gradient)
@@ -39,7 +39,7 @@ class _Permuted(torch.autograd.Function):
 
 
 def _permuted(values: Tensor, order: tuple[int, ...], *, contiguous: bool) -> Tensor:
-    result: Tensor = _Permuted.apply(values, order, contiguous)
+    result: Tensor = _Permuted.apply(values, order, contiguous)  # type: ignore[no-untyped-call]
     return result
 
 

@@ -31,5 +31,5 @@ class Mish(nn.Mish):
     def forward(self, input: Tensor) -> Tensor:
         if not runs_eagerly_on_cpu(input) or input.numel() < _LEAST_VALUES:
             return super().forward(input)
-        result: Tensor = _CompiledMish.apply(input)
+        result: Tensor = _CompiledMish.apply(input)  # type: ignore[no-untyped-call]
         return result

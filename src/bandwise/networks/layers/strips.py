@@ -16,6 +16,7 @@ CPU_BYTES = 160_000_000
 """The most that all threads together hold for their strips, whatever the tile's size."""
 _GPU_BYTES = 500_000_000
 _CPU_COLUMNS = 32, 256
+_CPU_ROWS = 512
 _GPU_COLUMNS = 8192
 
 
@@ -55,12 +56,12 @@ class Strips:
         threads = max(threads, 1)
         width = max(min(room // threads - self._halo, widest), 1)
         # Every cut repeats a halo, so cut only as far as fills the threads evenly.
-        least = ceil(columns / width)
+        fewest_down, fewest_across = ceil(rows / _CPU_ROWS), ceil(columns / width)
         down, across = min(
             (
                 (down, across)
-                for down in range(1, threads + 1)
-                for across in range(least, least + threads)
+                for down in range(fewest_down, fewest_down + threads)
+                for across in range(fewest_across, fewest_across + threads)
             ),
             key=lambda cuts: (
                 ceil(cuts[0] * cuts[1] / threads)
@@ -76,7 +77,9 @@ class Strips:
             with _openmp().limit(limits=1):
                 return [self._logits(tile, *place) for place in share]
 
-        shares = [places[first::threads] for first in range(min(threads, len(places)))]
+        # Strips dealt singly let an interruption through, but would wake every thread.
+        hands = len(places) if threads == thread_count() else min(threads, len(places))
+        shares = [places[first::hands] for first in range(hands)]
         results = thread_map(work, shares)
         whole = tile.new_empty(rows, columns, results[0][0].shape[-1])
         for share, parts in zip(shares, results, strict=True):
