@@ -1,4 +1,4 @@
-"""Which of a cube's bands a model uses, and whether a second cube's spectra are like the first's."""
+"""Which of a cube's bands a model uses, and whether another cube's spectra are alike."""
 
 import re
 from collections.abc import Iterable

@@ -4,9 +4,9 @@ import numpy as np
 
 from bandwise.arrays import Array, Floats, Mask
 from bandwise.parallel import chunks
+from bandwise.scene.band_matching import Match
 from bandwise.scene.bands import runs
 from bandwise.scene.cube_readers.source import Source
-from bandwise.scene.band_matching import Match
 from bandwise.scene.validity import valid_pixels
 
 _PIECE_VALUES = 1 << 17

@@ -12,12 +12,12 @@ import numpy as np
 from bandwise.arrays import Array, Floats, Integers, Mask
 from bandwise.errors import BandwiseError
 from bandwise.parallel import chunks, thread_map
+from bandwise.scene.band_matching import Match, match_bands, omitted_scale
 from bandwise.scene.bands import BandSet, band_list
 from bandwise.scene.conversion import Conversion
 from bandwise.scene.cube_readers.numpy_arrays import open_array
 from bandwise.scene.cube_readers.source import Source
 from bandwise.scene.grid import Grid, Window
-from bandwise.scene.band_matching import Match, match_bands, omitted_scale
 from bandwise.scene.sampling import READ_VALUES, gather, lattices, part_shape, parts, spread
 from bandwise.scene.statistics import Statistics, summarise
 from bandwise.scene.survey import Survey, survey
@@ -93,6 +93,7 @@ class Cube:
             return valid
         convert = self._conversion
         height, width = part_shape(self.source, self.grid.window, READ_VALUES // 2)
+        height = min(height, max(4 * READ_VALUES // (width * self.shape[2]), 1))
         rows, columns = rows.astype(np.int64), columns.astype(np.int64)
         cells = rows // height * self.shape[1] + columns // width
         order = np.argsort(cells, kind="stable")

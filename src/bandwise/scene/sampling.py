@@ -77,7 +77,7 @@ def spread(length: int, count: int, run: int = 2) -> Integers:
         return np.arange(length)
     steps = np.arange(count)
     starts = np.unique(((steps + (steps * _GOLDEN + 0.5) % 1) * slots / count).astype(np.int64))
-    positions = (starts[:, None] * run + np.arange(run)).ravel()
+    positions: Integers = (starts[:, None] * run + np.arange(run)).ravel()
     return positions[positions < length]
 
 

@@ -12,6 +12,7 @@ from bandwise.scene.validity import filled, missing, valid_pixels
 
 _EXACT_VALUES = 1 << 23
 _SAMPLE_VALUES = 1 << 21
+_MOST_SEARCHED_VALUES = 1 << 34
 _MOST_PIXELS = 1 << 16
 _ENOUGH_PIXELS = 1024
 
@@ -91,20 +92,20 @@ def survey(source: Source, bands: Integers) -> Survey:
     while True:
         values, seen, blank = _look(source, pixels, bands)
         result = _assess(source, values, seen, bands)
-        if result.exact or len(result.pixels) >= _ENOUGH_PIXELS // 2:
-            break
         pixels *= 8
+        searched = result.exact or seen * source.shape[2] * 8 > _MOST_SEARCHED_VALUES
+        if searched or len(result.pixels) >= _ENOUGH_PIXELS // 2:
+            break
     if len(result.pixels):
         spectra = result.pixels[:, bands]
         if len(result.constant) < len(bands) or (spectra != spectra[0, 0]).any():
             return result
         blank = spectra[0]
-    if len(blank) and not len(values) - len(result.pixels):
-        found = f"holds one constant value ({blank[0]:g}), and so no valid pixel,"
-    else:
-        found = "has no valid pixel"
-    where = "inside the mask" if source.areas else "in the whole scene"
+    where = " inside the mask" if source.areas else ""
+    found = f"has no valid pixel{where}"
+    if len(blank) and (len(result.pixels) or not len(values)):
+        found = f"holds one constant value ({blank[0]:g}){where}"
     raise BandwiseError(
-        f"{source.name} {found} {where}: there is nothing to classify. "
+        f"{source.name} {found}, so there is nothing to classify. "
         "Check that it was cut from ground that the sensor covered."
     )

@@ -37,16 +37,25 @@ def parse_axes(axes: str | Sequence[str]) -> Order:
 
 
 def infer_axes(
-    name: str, shape: Sequence[int], dimensions: Sequence[str], band_counts: set[int]
+    name: str,
+    shape: Sequence[int],
+    dimensions: Sequence[str],
+    band_counts: set[int],
+    images: set[tuple[int, ...]],
+    usual: Order | None,
 ) -> Order:
-    """From the dimensions' names, or else from the lengths of the file's wavelength lists."""
-    roles = [axis_role(dimension) for dimension in dimensions]
+    """From dimension names, the lengths of the file's wavelength lists, or its images' shapes."""
+    roles = [axis_role(dimension) for dimension in dimensions] or [None] * 3
+    candidates = [axis for axis in range(3) if shape[axis] in band_counts] or [0, 1, 2]
     if roles.count(2) == 1:
         candidates = [roles.index(2)]
     elif roles.count(0) == roles.count(1) == 1:
         candidates = [roles.index(None)]
-    else:
-        candidates = [axis for axis, length in enumerate(shape) if length in band_counts]
+    candidates = [
+        axis for axis in candidates if (*shape[:axis], *shape[axis + 1 :]) in images
+    ] or candidates
+    if usual and len(candidates) > 1 and usual[2] in candidates:
+        return usual
     if len(candidates) != 1:
         raise BandwiseError(
             f"{name} has the shape {' x '.join(map(str, shape))}, and neither dimension names nor "

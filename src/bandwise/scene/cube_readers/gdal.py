@@ -1,6 +1,7 @@
 """GeoTIFF, VRT mosaics, URLs and whatever else GDAL opens."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,11 +18,22 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from bandwise.arrays import Array, Mask
 from bandwise.errors import BandwiseError, unknown_name
-from bandwise.scene.cube_readers.source import MAX_BANDS, Bands, Source, check_shape
+from bandwise.scene.cube_readers.axes import Axes, parse_axes
+from bandwise.scene.cube_readers.source import Bands, Source, check_shape, sliceable
 from bandwise.scene.cube_readers.wavelengths import from_band_names, in_nanometres
 from bandwise.scene.grid import Window
 
 _CACHE_BYTES = 1 << 26
+# Each read of a page opens it, so reads must be large.
+_PAGE_ROWS = 64
+# Without these, GDAL waits for ever on a server that has stopped answering.
+_NETWORK = {
+    "GDAL_HTTP_CONNECTTIMEOUT": "30",
+    "GDAL_HTTP_LOW_SPEED_TIME": "60",
+    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
+    "GDAL_HTTP_MAX_RETRY": "2",
+    "GDAL_HTTP_RETRY_DELAY": "1",
+}
 
 
 def open_dataset(address: str) -> Any:
@@ -151,24 +163,38 @@ def _source(name: str, address: str, dataset: Any) -> Source:
     )
 
 
-def _pages(first: Source, addresses: Sequence[str]) -> Source:
+class _Pages:
+    """A TIFF's pages as an array (page, row, column)."""
+
+    def __init__(self, addresses: Sequence[str], first: Source) -> None:
+        self._addresses = addresses
+        self.shape, self.dtype = (len(addresses), *first.shape[:2]), first.dtype
+
+    def __getitem__(self, index: tuple[slice, ...]) -> Array:
+        rows, columns = (range(self.shape[axis])[index[axis]] for axis in (1, 2))
+        window = Window(rows.start, columns.start, len(rows), len(columns))
+        # A handle kept for every page would pass the system's limit on open files.
+        pages = self._addresses[index[0]]
+        return np.stack([_Raster(page).read(window, None)[:, :, 0] for page in pages])
+
+
+def _pages(first: Source, addresses: Sequence[str], axes: Axes) -> Source:
     """A TIFF with a page for each band. Thumbnails and the like, of other sizes, are left out."""
+    check_shape(first.name, (*first.shape[:2], len(addresses)))
     pages, names = [], []
-    for address in addresses[: MAX_BANDS + 1]:
+    for address in addresses:
         with open_dataset(address) as page:
             if (*page.shape, page.count) == first.shape and page.dtypes[0] == first.dtype:
                 pages.append(address)
-                tags = page.tags()
-                names.append(page.descriptions[0] or tags.get("TIFFTAG_IMAGEDESCRIPTION"))
-
-    def read(window: Window, bands: Bands) -> Array:
-        chosen = range(len(pages)) if bands is None else bands
-        # A handle kept for every page would pass the system's limit on open files.
-        planes = [_Raster(pages[band]).read(window, None)[:, :, 0] for band in chosen]
-        return np.stack(planes).transpose(1, 2, 0)
-
-    shape = (*first.shape[:2], len(pages))
-    return replace(first, shape=shape, read=read, wavelengths_nm=from_band_names(names))
+                names.append(page.descriptions[0] or page.tags().get("TIFFTAG_IMAGEDESCRIPTION"))
+    order = parse_axes(axes or "bsq")
+    chunks = (1, max(first.block_shape[0], _PAGE_ROWS), first.block_shape[1])
+    source = sliceable(first.name, _Pages(pages, first), order, chunks)
+    source = replace(source, files=first.files, nodata=first.nodata)
+    if order != parse_axes("bsq"):
+        return source
+    centres = from_band_names(names)
+    return replace(source, transform=first.transform, crs=first.crs, wavelengths_nm=centres)
 
 
 def _subdataset(name: str, addresses: Sequence[str], variable: str | None) -> str:
@@ -182,7 +208,28 @@ def _subdataset(name: str, addresses: Sequence[str], variable: str | None) -> st
     return named[variable] if variable else addresses[0]
 
 
-def open_gdal(name: str, address: str, variable: str | None = None) -> Source:
+def envi_fields(address: str) -> dict[str, str]:
+    """The header's fields, if GDAL reads this as an ENVI cube."""
+    with open_dataset(address) as dataset:
+        tags = dataset.tags(ns="ENVI") if dataset.driver == "ENVI" else {}
+    fields = {key.lower().replace("_", " "): value.strip("{} ") for key, value in tags.items()}
+    return {key: value for key, value in fields.items() if value}
+
+
+def takes_bands_in_order(address: str) -> bool:
+    """Whether each band of a VRT is the same band of its sources, with its values unchanged."""
+    with open_dataset(address) as dataset:
+        texts = [" ".join(dataset.tags(n, ns="vrt_sources").values()) for n in dataset.indexes]
+    return all(
+        set(re.findall(r"<SourceBand>(\d+)<", text)) == {str(index)} and "<Scale" not in text
+        for index, text in enumerate(texts, 1)
+    )
+
+
+def open_gdal(name: str, address: str, variable: str | None = None, axes: Axes = None) -> Source:
+    for option, value in _NETWORK.items():
+        if "://" in address and get_gdal_config(option) is None:
+            set_gdal_config(option, value)
     with open_dataset(address) as dataset:
         listed = dataset.tags(ns="SUBDATASETS")
         parts = [listed[f"SUBDATASET_{n + 1}_NAME"] for n in range(len(listed) // 2)]
@@ -190,7 +237,7 @@ def open_gdal(name: str, address: str, variable: str | None = None) -> Source:
             return open_gdal(name, _subdataset(name, parts, variable))
         source = _source(name, address, dataset)
         if dataset.driver == "GTiff" and dataset.count == 1 and parts:
-            source = _pages(source, parts)
+            source = _pages(source, parts, axes)
     # GDAL's cache is shared by the process, and by default grows to 5 % of the machine's memory.
     large = np.prod(source.shape, dtype=float) * source.dtype.itemsize > _CACHE_BYTES
     if large and "GDAL_CACHEMAX" not in os.environ:

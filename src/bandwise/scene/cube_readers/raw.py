@@ -76,7 +76,9 @@ class RawArray:
             for left in range(0, out.shape[1], lines):
                 box = out[top : top + planes, left : left + lines]
                 first = start + top * strides[0] + left * strides[1]
-                span = size + sum((n - 1) * step for n, step in zip(box.shape, strides, strict=True))
+                span = size + sum(
+                    (n - 1) * step for n, step in zip(box.shape, strides, strict=True)
+                )
                 lead = first % mmap.ALLOCATIONGRANULARITY
                 with mmap.mmap(
                     file.fileno(), lead + span, access=mmap.ACCESS_READ, offset=first - lead

@@ -1,7 +1,7 @@
 """What every format hands to `Cube`: stored values by window, and what the file says of them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from bandwise.scene.grid import Window
 
 MAX_BANDS = 10_000
 MAX_SIDE = 2_000_000
-MAX_VALUES = 10**13
+MAX_VALUES = 10**12
 
 Order = tuple[int, ...]
 """The stored positions of the row, column and band axes."""
@@ -62,6 +62,11 @@ class Source:
     def window(self) -> Window:
         return Window(0, 0, *self.shape[:2])
 
+    @property
+    def units(self) -> tuple[tuple[float, ...], ...]:
+        """The distinct scales and the distinct offsets."""
+        return tuple((*np.unique(values).tolist(),) for values in (self.scales, self.offsets))
+
     def inside(self, window: Window) -> Mask:
         inside = np.ones((window.rows, window.columns), bool)
         for area in self.areas:
@@ -96,6 +101,33 @@ def sliced(values: Any, order: Order) -> Read:
 
     def read(window: Window, bands: Bands) -> Array:
         part = np.asarray(values[stored_slices(window, order)]).transpose(order)
-        return part if bands is None else part[:, :, bands]
+        part = part if bands is None else part[:, :, bands]
+        return part.astype(part.dtype.newbyteorder("="), copy=False)
 
     return read
+
+
+def sliceable(name: str, values: Any, order: Order, chunks: Sequence[int] = (1, 1, 1)) -> Source:
+    shape = tuple(values.shape[axis] for axis in order)
+    block = (chunks[order[0]], chunks[order[1]])
+    return Source(name, shape, values.dtype.newbyteorder("="), sliced(values, order), block)
+
+
+def squeezed(shape: Sequence[int]) -> tuple[int, ...]:
+    """Without leading axes of length one, such as a single time, that make more than three."""
+    extra = max(len(shape) - 3, 0)
+    return tuple(shape[extra:] if set(shape[:extra]) <= {1} else shape)
+
+
+def stacked(images: Sequence[Source]) -> Source:
+    """Sources of one band each, as the bands of one."""
+    dtype = np.result_type(*{image.dtype for image in images})
+
+    def read(window: Window, bands: Bands) -> Array:
+        chosen = range(len(images)) if bands is None else bands
+        planes = np.empty((len(chosen), window.rows, window.columns), dtype)
+        for plane, band in zip(planes, chosen, strict=True):
+            plane[...] = images[band].read(window, None)[:, :, 0]
+        return planes.transpose(1, 2, 0)
+
+    return replace(images[0], shape=(*images[0].shape[:2], len(images)), dtype=dtype, read=read)
