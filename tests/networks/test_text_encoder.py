@@ -34,14 +34,14 @@ def clip(tmp_path):
 
 def test_clip_gives_its_projected_embedding(clip, tmp_path):
     model, tokenizer = clip
-    sentences = ["corn", "soy and hay"]
+    sentences = ("corn", "soy and hay")
     tokens = tokenizer(sentences, padding=True, return_tensors="pt")
     expected = model.text_projection(model.text_model(**tokens).pooler_output)
     torch.testing.assert_close(encode(sentences, str(tmp_path)), expected)
 
 
 def test_names_beyond_the_context_still_count(clip, tmp_path):
-    first, second = encode([f"{'corn ' * 9}{last}" for last in ("hay", "woods")], str(tmp_path))
+    first, second = encode(("corn " * 9 + "hay", "corn " * 9 + "woods"), str(tmp_path))
     assert not torch.allclose(first, second)
 
 
@@ -57,7 +57,7 @@ def test_without_a_whole_encoder_the_choices_are_named(clip, tmp_path, monkeypat
         for file in tmp_path.glob("tokenizer*" if fault == "tokenizer" else "*"):
             file.unlink()
     with pytest.raises(BandwiseError, match=r"text_encoder.*MiniLM.*folder.*prompts=visual"):
-        encode(["corn"], str(tmp_path))
+        encode(("corn",), str(tmp_path))
 
 
 def test_a_real_encoder_puts_like_sentences_together():
@@ -65,6 +65,6 @@ def test_a_real_encoder_puts_like_sentences_together():
         transformers.AutoConfig.from_pretrained(MINILM)
     except OSError:
         pytest.skip(f"{MINILM} cannot be downloaded")
-    maize, corn, road = encode(["A field of maize.", "A corn field.", "An asphalt road."], MINILM)
+    maize, corn, road = encode(("A field of maize.", "A corn field.", "An asphalt road."), MINILM)
     assert maize.shape == (384,)
     assert torch.cosine_similarity(maize, corn, 0) > torch.cosine_similarity(maize, road, 0) + 0.3

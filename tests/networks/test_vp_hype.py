@@ -104,10 +104,11 @@ def test_a_centre_tap_is_the_whole_convolution_of_one_pixel(groups):
     torch.testing.assert_close(conv(maps), expected)
 
 
-@pytest.mark.parametrize("side", [1, 3])
-def test_channels_attend_by_cosine(side):
+@pytest.mark.parametrize(("side", "temperature"), [(1, 1), (1, -2.9), (1, 20), (3, 1)])
+def test_channels_attend_by_cosine(side, temperature):
     torch.manual_seed(0)
     attention, maps = unsettled(ChannelAttention(6, 2)), torch.randn(2, side, side, 6)
+    attention.temperature.data[0] = temperature
     q, k, v = (
         part(maps).permute(0, 3, 1, 2).reshape(2, 2, 3, -1)
         for part in (attention.query, attention.key, attention.value)

@@ -21,6 +21,7 @@ from bandwise.models.training.runtime import (
     SkipInitialisation,
     cuda_arithmetic,
     denormals_flushed,
+    heap_kept,
     seeded,
 )
 from bandwise.models.training.samples import read_samples
@@ -138,8 +139,9 @@ def _fit(spec: NetworkSpec, training: Training, settings: NetworkSettings) -> Fi
         )
         identity = json.dumps([__version__, spec.name, used, names, training.seed, samples.digest])
         shapes = str([(name, weight.shape) for name, weight in module.state_dict().items()])
-        with denormals_flushed(), cuda_arithmetic(device, tf32=True):
-            details = Trainer(spec.name, module.to(device), recipe, samples, training.seed).run(
+        trainer = Trainer(spec.name, module.to(device), recipe, samples, training.seed)
+        with denormals_flushed(), heap_kept(), cuda_arithmetic(device, training=True):
+            details = trainer.run(
                 training.checkpoint, hashlib.sha256((identity + shapes).encode()).hexdigest()
             )
     if details["cut_short"]:

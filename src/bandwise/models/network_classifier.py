@@ -15,6 +15,7 @@ from bandwise.models.contract import Classifier, Padding, Scores, State
 from bandwise.models.devices import resolve_device
 from bandwise.models.training.patches import Patches
 from bandwise.models.training.runtime import cuda_arithmetic
+from bandwise.networks.layers.strips import CPU_BYTES
 from bandwise.parallel import chunks
 
 Forward = Callable[[Tensor], Tensor]
@@ -22,7 +23,6 @@ Forward = Callable[[Tensor], Tensor]
 WEIGHTS = "network."
 _CPU_BATCH_BYTES = 24_000_000
 _GPU_BATCH_BYTES = 1_000_000_000
-_DENSE_BYTES = 160_000_000
 
 
 class NetworkClassifier(Classifier):
@@ -47,7 +47,7 @@ class NetworkClassifier(Classifier):
     @cached_property
     def _dense(self) -> Forward | None:
         prepare = getattr(self.module, "dense", None)
-        with torch.no_grad(), cuda_arithmetic(self.device, tf32=False):
+        with torch.no_grad(), cuda_arithmetic(self.device):
             return prepare() if prepare else None
 
     @cached_property
@@ -56,23 +56,29 @@ class NetworkClassifier(Classifier):
         return prepare() if prepare else self.module
 
     @cached_property
-    def _weight_bytes(self) -> int:
-        return sum(weight.nbytes for weight in self.module.parameters())
+    def _weight_bytes(self) -> list[int]:
+        return [weight.nbytes for weight in self.module.parameters()]
 
     @property
     def batch_size(self) -> int:
         """Activations should stay in cache, but a batch must also repay reading the weights."""
-        budget = max(_CPU_BATCH_BYTES, self._weight_bytes // 2)
+        budget = max(_CPU_BATCH_BYTES, sum(self._weight_bytes) // 2)
         budget = budget if self.device == "cpu" else _GPU_BATCH_BYTES
         return int(np.clip(budget // self._values["patch_bytes"], 4, 4096))
 
     def working_memory(self, rows: int, columns: int) -> int:
         tile = 4 * self.projection.features * (rows + self.patch) * (columns + self.patch)
-        tile += rows * columns * (12 * self._values["classes"] + 4 * self.patch + 40)
-        # Kernels copy their operands into their own layouts, and `frozen` copies weights.
-        batches = 3 * self.batch_size * self._values["patch_bytes"] + self._weight_bytes
-        dense = _DENSE_BYTES if hasattr(self.module, "dense") else 0
-        return int(tile + max(batches, dense) + 32_000_000)
+        tile += rows * columns * (16 * self._values["classes"] + 4 * self.patch + 40)
+        work = 3 * self.batch_size * self._values["patch_bytes"]
+        if batch := getattr(self.module, "frozen_batch", 0):
+            patches = 8 * self.projection.features * self.patch**2
+            work = CPU_BYTES + batch * patches
+        elif hasattr(self.module, "frozen"):
+            work += sum(self._weight_bytes)
+        if hasattr(self.module, "dense"):
+            work = max(work, CPU_BYTES)
+        # A kernel copies its weights into a layout of its own.
+        return int(tile + work + 2 * max(self._weight_bytes) + 32_000_000)
 
     def _box(self, features: Floats, wanted: Mask) -> tuple[Tensor, Mask]:
         """Only the part of a tile that the wanted pixels' patches span, on the device."""
@@ -100,7 +106,7 @@ class NetworkClassifier(Classifier):
         # Shared work costs a pixel about as much as eight positions of one patch.
         gain = getattr(self.module, "dense_gain", max(self.patch**2 / 8, 3))
         pays = np.count_nonzero(wanted) * gain >= tile.shape[:2].numel()
-        with torch.no_grad(), cuda_arithmetic(self.device, tf32=False):
+        with torch.no_grad(), cuda_arithmetic(self.device):
             if not (pays and self._dense):
                 batch = getattr(self.module, "frozen_batch", self.batch_size)
                 return self._by_patch(self._frozen, tile, wanted, batch)
@@ -128,7 +134,7 @@ class NetworkClassifier(Classifier):
             _, last = max(reversed(calls), key=lambda call: call[0], default=(False, logits))
             return last.flatten(1)
 
-        with ExitStack() as hooks, torch.no_grad(), cuda_arithmetic(self.device, tf32=False):
+        with ExitStack() as hooks, torch.no_grad(), cuda_arithmetic(self.device):
             for layer in self.module.modules():
                 if list(layer.parameters(recurse=False)):
                     hooks.enter_context(layer.register_forward_hook(note))

@@ -80,7 +80,8 @@ class NetworkSpec:
       (rows + patch - 1, columns + patch - 1, bands) to (rows, columns, classes). It may hold
       160 MB beyond these two. An attribute `dense_gain` may say how many times faster it is.
     - `frozen() -> Callable[[Tensor], Tensor]`: from the present weights, a faster equal of the
-      evaluation-mode forward pass. An attribute `frozen_batch` may name its best batch size.
+      evaluation-mode forward pass. An attribute `frozen_batch` may name its best batch size,
+      for which it too may hold 160 MB.
     """
 
     name: str

@@ -1,6 +1,6 @@
 """Sentences to embeddings, with any Hugging Face text encoder."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +49,10 @@ def _embed(tokenizer: Any, model: Any, sentence: str) -> Tensor:
     return total / sum(map(len, pieces))
 
 
+# The embeddings are kept, since a study asks for the same ones often. The encoder is let go.
+@lru_cache(maxsize=64)
 @torch.no_grad()
-def encode(sentences: Sequence[str], encoder: str) -> Tensor:
+def encode(sentences: tuple[str, ...], encoder: str) -> Tensor:
     """(sentences, width): CLIP's text embedding or, from other encoders, the mean token."""
     try:
         with torch.random.fork_rng(devices=[]):

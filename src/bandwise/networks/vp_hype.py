@@ -16,8 +16,8 @@ from bandwise.networks.layers.initialisation import normal_initialise
 from bandwise.networks.layers.sizes import check_size, check_sizes
 from bandwise.networks.spec import NetworkSpec, Preparation, Recipe
 from bandwise.networks.text_encoder import encode
-from bandwise.networks.vp_hype_frozen import freeze
 from bandwise.networks.vp_hype_front import FrontEnd, Layout
+from bandwise.networks.vp_hype_frozen import freeze
 from bandwise.networks.vp_hype_prompts import Fusion, Prompt
 from bandwise.networks.vp_hype_stages import ConvBlock, MapConv, MapNorm, TokenStage
 
@@ -156,10 +156,13 @@ class VPHype(nn.Module):
 
         def run(fronts: Iterable[Tensor]) -> Tensor:
             # The backbone's weights are large and its maps small, so it takes many runs at once.
-            logits, held = [], []
+            logits: list[Tensor] = []
+            held: list[Tensor] = []
             for maps in chain(map(embedding, fronts), [None]):
                 if maps is None or sum(map(len, held)) >= self._backbone_batch:
-                    logits.append(self._classify(backbone(torch.cat(held))))
+                    joined = torch.cat(held)
+                    parts = joined.tensor_split(max(len(joined) // self._backbone_batch, 1))
+                    logits += [self._classify(backbone(part)) for part in parts]
                     held.clear()
                 if maps is not None:
                     held.append(maps)
@@ -204,7 +207,7 @@ def _prepare(
             f"{_NAME} cannot use text_prompts={count} with {len(sentences)} descriptions. "
             'Give more, as in descriptions="First sentence. | Second sentence."'
         )
-    embeddings = encode(sentences[:count], text_encoder)
+    embeddings = encode(tuple(sentences[:count]), text_encoder)
     return Preparation(
         {"text_prompts": count, "text_width": embeddings.shape[1]},
         lambda network: network.set_text(embeddings),
@@ -220,7 +223,7 @@ SPECS = [
         patch=15,
         components=15,
         recipe=Recipe(
-            epochs=40,
+            epochs=30,
             batch_size=64,
             learning_rate=1e-3,
             optimizer="adamw",

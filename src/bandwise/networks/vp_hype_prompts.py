@@ -3,18 +3,23 @@
 Feature maps are (N, rows, columns, channels) throughout.
 """
 
-from math import sqrt
+from functools import reduce
+from itertools import count
+from math import factorial, sqrt
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bandwise.networks.layers.linear import Linear
+from bandwise.networks.layers.linear import Linear, runs_eagerly_on_cpu
 from bandwise.networks.vp_hype_stages import MapConv
 
 # On a 1 x 1 map, unit length turns queries and keys into their signs, so a rounding error could
 # flip one and move the logits. This floor on the length keeps the network continuous.
 _FUSION_FLOOR = 1e-3
+# Beyond this score, the alternating series of a negative one loses too many digits.
+_SERIES_REACH = 3.0
+_CACHED_SCORES = 1_000_000
 _SPREAD = 2
 """How many pixels the prompt's two depthwise convolutions reach."""
 
@@ -23,6 +28,32 @@ def _projection(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(
         Linear(inputs, outputs, bias=False), MapConv(outputs, outputs, groups=outputs)
     )
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """softmax(Q K^T) V on (N, heads, channels, pixels), where no key is longer than 1."""
+    if not runs_eagerly_on_cpu(queries) or not len(queries) == len(keys) > 1:
+        return (queries @ keys.mT).softmax(-1) @ values
+    if queries.shape[-1] == 1 and (reach := queries.abs().max().item()) <= _SERIES_REACH:
+        return _attend_by_series(queries[..., 0], keys[..., 0], values[..., 0], reach)[..., None]
+    size = max(_CACHED_SCORES // (queries.shape[1] * queries.shape[2] ** 2), 1)
+    parts = zip(queries.split(size), keys.split(size), values.split(size), strict=True)
+    return torch.cat([(q @ k.mT).softmax(-1) @ v for q, k, v in parts])
+
+
+def _attend_by_series(queries: Tensor, keys: Tensor, values: Tensor, reach: float) -> Tensor:
+    """On one pixel a score is a product q k, and the series of exp(q k) parts q from k.
+
+    So the work grows with the channels and not their square. Terms run to float32's last digit.
+    """
+    terms = next(n for n in count(2) if reach**n / factorial(n) < 1e-8)
+    powers = torch.stack([values, torch.ones_like(values)])
+    moments = [powers.sum(-1, keepdim=True)]
+    for n in range(1, terms):
+        powers = powers * keys
+        moments.append(powers.sum(-1, keepdim=True) / float(factorial(n)))
+    weighted, total = reduce(lambda high, low: low.addcmul(high, queries), reversed(moments))
+    return torch.div(weighted, total)
 
 
 class ChannelAttention(nn.Module):
@@ -44,17 +75,9 @@ class ChannelAttention(nn.Module):
             maps.flatten(1, 2).mT.unflatten(1, (self.heads, -1)) for maps in (queries, keys, values)
         )
         q, k = (functional.normalize(rows, dim=-1, eps=self.floor) for rows in (q, k))
-        mixed = self.attend(q * self.temperature[:, None, None], k, v)
+        mixed = _attend(q * self.temperature[:, None, None], k, v)
         result: Tensor = self.output(mixed.flatten(1, 2).mT.reshape(values.shape))
         return result
-
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """Each is (N, heads, channels, pixels)."""
-        if queries.is_cpu and queries.shape == keys.shape == values.shape:
-            # The processor's fused kernel keeps each head's scores in cache.
-            q, k, v = (rows.contiguous() for rows in (queries, keys, values))
-            return functional.scaled_dot_product_attention(q, k, v, scale=1.0)
-        return (queries @ keys.mT).softmax(-1) @ values
 
 
 class GatedFeedForward(nn.Module):

@@ -10,7 +10,7 @@ from torch.nn import functional
 from bandwise.networks.layers.attention import Attention
 from bandwise.networks.layers.blocks import DropPath, PreNormBlock
 from bandwise.networks.layers.initialisation import normal_initialise
-from bandwise.networks.layers.linear import linear
+from bandwise.networks.layers.linear import Linear, linear
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.scan import selective_scan
 
@@ -61,13 +61,13 @@ class MambaMixer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         half, self.rank = width // 2, -(-width // 16)
-        self.input = nn.Linear(width, width, bias=False)
+        self.input = Linear(width, width, bias=False)
         self.conv = nn.Conv1d(width, width, 3, padding=1, groups=width, bias=False)
-        self.selection = nn.Linear(half, self.rank + 2 * _STATES, bias=False)
-        self.step = nn.Linear(self.rank, half)
+        self.selection = Linear(half, self.rank + 2 * _STATES, bias=False)
+        self.step = Linear(self.rank, half)
         self.log_decay = nn.Parameter(torch.arange(1.0, _STATES + 1).log().repeat(half, 1))
         self.skip = nn.Parameter(torch.ones(half))
-        self.output = nn.Linear(width, width, bias=False)
+        self.output = Linear(width, width, bias=False)
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = self.input(tokens)
@@ -110,6 +110,7 @@ class TokenStage(nn.Module):
         self.window = window
         self.blocks = nn.Sequential()
         for position, rate in enumerate(drop_paths):
+            mixer: nn.Module
             mixer = MambaMixer(width) if position < mamba_blocks else Attention(width, heads)
             mlp: nn.Module = Mlp(width, 4 * width)
             if layer_scale:

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from bandwise import BandwiseError
+from bandwise.models.registry import model_spec
 from bandwise.models.training import checkpoint, trainer
 from bandwise.models.training.objective import Objective
 from bandwise.models.training.optimiser import Optimiser
@@ -211,7 +212,9 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, stop,
     for _ in range(2):  # The second finds a finished run.
         resumed = fit(data, Hooked, **settings)
         assert same_weights(unbroken, resumed)
-        assert unbroken.details == resumed.details
+        assert unbroken.details | {"training_seconds": 0} == resumed.details | {
+            "training_seconds": 0
+        }
         assert len(steps) == 18 + unbroken.details["steps"] - stop
 
 
@@ -224,6 +227,16 @@ def test_a_checkpoint_of_another_run_is_passed_over(tmp_path, monkeypatch, chang
     if change == "damage":
         path.write_bytes(path.read_bytes()[:-50])
     assert same_weights(fit(replace(training(), checkpoint=path)), fit())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("name", ["hybridsn", "convvitmamba"])
+def test_replayed_cuda_graphs_train_as_plain_steps_do(monkeypatch, name):
+    model, data = model_spec(name), replace(training(), device="cuda")
+    settings = model.settings.parse(name, {"epochs": 3, "batch_size": 50})
+    replayed = model.fit(data, settings)
+    monkeypatch.setattr(trainer, "replayable", lambda module: False)
+    assert same_weights(replayed, model.fit(data, settings))
 
 
 def test_denormals_are_flushed_on_every_thread_and_only_while_training():

@@ -18,11 +18,16 @@ class RunningStatistics:
         # Ten time constants leave nothing of the statistics' arbitrary start.
         self.settling_steps = max((10 / (m or 1) for m in self._momenta.values()), default=0)
 
-    def keep_up(self, step: int) -> None:
-        """Forget faster while the run is young, so that its early epochs validate fairly."""
-        if step <= self.settling_steps:
-            for norm, momentum in self._momenta.items():
-                norm.momentum = momentum and max(momentum, 4 / (step + 4))
+    def keep_up(self, step: int) -> bool:
+        """Forget faster while the run is young, so that its early epochs validate fairly.
+
+        Returns whether every layer is back at its own momentum.
+        """
+        young = 4 / (step + 4)
+        for norm, momentum in self._momenta.items():
+            if norm.momentum != (wanted := momentum and max(momentum, young)):
+                norm.momentum = wanted
+        return all(norm.momentum == momentum for norm, momentum in self._momenta.items())
 
     @torch.no_grad()
     def measure(self, batches: Iterable[Tensor]) -> None:

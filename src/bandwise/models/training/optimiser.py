@@ -15,6 +15,8 @@ from torch.optim.sgd import sgd
 
 from bandwise.networks.spec import Recipe
 
+_ALIGNMENT = 16
+
 
 def _spared(module: nn.Module) -> set[str]:
     """The names of the parameters that AdamW does not decay."""
@@ -30,6 +32,16 @@ def _spared(module: nn.Module) -> set[str]:
     return spared
 
 
+def _zeros_like(weights: dict[str, nn.Parameter]) -> dict[str, Tensor]:
+    """Views of one block, which goes back to the system whole when training ends."""
+    sizes = [-(-weight.numel() // _ALIGNMENT) * _ALIGNMENT for weight in weights.values()]
+    block = next(iter(weights.values())).new_zeros(sum(sizes))
+    return {
+        name: part.as_strided(weight.shape, torch.empty_like(weight).stride())
+        for (name, weight), part in zip(weights.items(), block.split(sizes), strict=True)
+    }
+
+
 class Optimiser:
     def __init__(self, module: nn.Module, recipe: Recipe) -> None:
         self._recipe = recipe
@@ -39,16 +51,17 @@ class Optimiser:
             (recipe.weight_decay, [name for name in self._weights if name not in spared]),
             (0.0, [name for name in self._weights if name in spared]),
         ]
-        self._slots: dict[str, dict[str, Tensor]] = {"first": {}, "second": {}, "steps": {}}
-        for name, weight in self._weights.items():
-            weight.grad = None
-            if recipe.optimizer != "sgd" or recipe.momentum:
-                self._slots["first"][name] = torch.zeros_like(weight)
-            if recipe.optimizer != "sgd":
-                self._slots["second"][name] = torch.zeros_like(weight)
-                # Adamax has no fused kernel, and reads its count on the host.
-                home = "cpu" if recipe.optimizer == "adamax" else weight.device
-                self._slots["steps"][name] = torch.zeros((), device=home)
+        moments = int(bool(recipe.momentum)) if recipe.optimizer == "sgd" else 2
+        self._slots = {
+            slot: _zeros_like(self._weights) if moment < moments else {}
+            for moment, slot in enumerate(("first", "second"))
+        }
+        # Adamax has no fused kernel, and reads its count on the host.
+        self._slots["steps"] = {
+            name: torch.zeros((), device="cpu" if recipe.optimizer == "adamax" else each.device)
+            for name, each in self._slots["second"].items()
+        }
+        module.zero_grad()
 
     def tensors(self) -> dict[str, Tensor]:
         return {

@@ -5,14 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 # Random generators and GPU switches belong to the process, so threads take turns.
 _turn = threading.RLock()
 _OMP_PAUSE_SOFT = 1
+_HEAP_BLOCK = 32_000_000
 
 
 def random_state(device: str) -> dict[str, Tensor]:
@@ -41,14 +44,16 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
 
 
 @contextmanager
-def cuda_arithmetic(device: str, *, tf32: bool) -> Iterator[None]:
+def cuda_arithmetic(device: str, *, training: bool = False) -> Iterator[None]:
     """Repeatable kernels. TF32 keeps three digits: enough to train, too few to map exactly."""
     with ExitStack() as stack:
         if device == "cuda":
             stack.enter_context(_turn)
+            if training:  # The fused attention kernels sum their gradients in no fixed order.
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH))
             for owner, switch, value in (
-                (torch.backends.cuda.matmul, "allow_tf32", tf32),
-                (torch.backends.cudnn, "allow_tf32", tf32),
+                (torch.backends.cuda.matmul, "allow_tf32", training),
+                (torch.backends.cudnn, "allow_tf32", training),
                 (torch.backends.cudnn, "deterministic", True),
                 (torch.backends.cudnn, "benchmark", False),
             ):
@@ -75,6 +80,20 @@ def denormals_flushed() -> Iterator[None]:
         yield
     finally:
         flush(before)
+
+
+@contextmanager
+def heap_kept() -> Iterator[None]:
+    """Let each step reuse the pages of the last, up to a gigabyte of them.
+
+    The GNU C library hands large freed blocks back to the system, and faulting them in again costs
+    up to a third of a step. It cannot hand back what lies below a live block, so this leaves one
+    above a gap. No page of either is touched, so they take no memory until they are used.
+    """
+    np.empty(_HEAP_BLOCK + 100_000, np.uint8)  # Once freed, it brings smaller blocks onto the heap.
+    blocks = [np.empty(_HEAP_BLOCK, np.uint8) for _ in range(32)]
+    del blocks[:-1]
+    yield
 
 
 class SkipInitialisation(TorchFunctionMode):

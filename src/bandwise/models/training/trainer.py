@@ -16,6 +16,7 @@ from bandwise.models.training.batch_norm import RunningStatistics
 from bandwise.models.training.checkpoint import Checkpoint
 from bandwise.models.training.objective import Objective
 from bandwise.models.training.optimiser import Optimiser
+from bandwise.models.training.replay import Replay, replayable
 from bandwise.models.training.runtime import random_state, set_random_state
 from bandwise.models.training.samples import Epoch, Samples, batch_count
 from bandwise.models.training.schedule import SLOW_STEPS, Schedule
@@ -24,7 +25,8 @@ from bandwise.parallel import chunks
 from bandwise.progress import log, progress
 
 _PRETRAINING_TIME_SHARE = 0.3
-_ESTIMATE_STEP = SLOW_STEPS + 3
+# A GPU first records its kernels, and only then finds its pace.
+_ESTIMATE_STEPS = {"cpu": 3, "mps": 20, "cuda": 100}
 _STATISTICS_PATCHES = 2048
 
 
@@ -72,6 +74,7 @@ class Trainer:
         self._best: dict[str, Tensor] = {}
         # The present epoch's summed loss, right answers and patches.
         self._totals = torch.zeros(3, device=self._device)
+        self._replay: Replay | None = None
         self._begin_stage()
 
     def run(self, checkpoint: Path | None = None, identity: str = "") -> dict[str, Any]:
@@ -85,7 +88,10 @@ class Trainer:
             self._record.pretraining_seconds = self._schedule.elapsed
             self._begin_stage()
         if self._record.stage == "training":
+            if self._device == "cuda" and replayable(self._module):
+                self._replay = Replay(self._passes, self._module)
             self._run_stage()
+            self._replay = None
             self._finish()
         self._module.eval()
         record = self._record
@@ -95,6 +101,7 @@ class Trainer:
             "steps": self._schedule.step,
             "best_epoch": record.best_epoch,
             "cut_short": record.cut_short,
+            "training_seconds": record.pretraining_seconds + self._schedule.elapsed,
         }
         if record.pretraining_losses:
             details["pretraining_losses"] = record.pretraining_losses
@@ -122,6 +129,8 @@ class Trainer:
     def _run_stage(self) -> None:
         schedule, title = self._schedule, f"{self._record.stage.capitalize()} {self._name}"
         epoch, shown, clock = None, 0.0, time.perf_counter()
+        wait = min(_ESTIMATE_STEPS[self._device], schedule.steps_left // 4)
+        estimate_at = schedule.step + SLOW_STEPS + wait
         self._module.train()
         with progress(title, schedule.steps, "steps") as advance:
             while schedule.steps_left:
@@ -133,7 +142,7 @@ class Trainer:
                 schedule.advance(clock - before)
                 if batch + 1 == schedule.steps_per_epoch or not schedule.steps_left:
                     self._end_epoch(number + 1)
-                if schedule.step == _ESTIMATE_STEP:
+                if schedule.step == estimate_at:
                     left = _duration(schedule.steps_left * schedule.pace)
                     log.info(f"{title} on {self._device} will take about {left}.")
                 advance(int(schedule.position * schedule.steps) - shown)
@@ -143,20 +152,25 @@ class Trainer:
                     self._save()
         self._record.cut_short |= schedule.step < schedule.steps
 
+    def _passes(self, patches: Tensor, targets: Tensor) -> Tensor:
+        logits = self._module(patches)
+        loss = self._objective(patches, logits, targets)
+        self._totals[1].add_((logits.argmax(1) == targets).sum())
+        loss.backward()
+        return loss.detach()
+
     def _step(self, epoch: Epoch, batch: int) -> None:
         patches = epoch.cut(batch)
-        self._statistics.keep_up(self._schedule.step)
+        settled = self._statistics.keep_up(self._schedule.step)
         if self._record.stage == "pretraining":
             hooks: Any = self._module
             loss = hooks.pretraining_loss(patches)
+            loss.backward()
         else:
-            targets = self._samples.targets[epoch.members[batch]]
-            logits = self._module(patches)
-            loss = self._objective(patches, logits, targets)
-            self._totals[1].add_((logits.argmax(1) == targets).sum())
+            passes = self._replay if self._replay and settled else self._passes
+            loss = passes(patches, self._samples.targets[epoch.members[batch]])
         if loss.is_cpu:  # A GPU is asked once an epoch, because asking stalls it.
             self._require_finite(loss.item())
-        loss.backward()
         self._optimiser.step(self._schedule.rate(self._stage_recipe))
         self._totals[0].add_(loss.detach(), alpha=len(patches))
         self._totals[2].add_(len(patches))
