@@ -3,7 +3,7 @@
 import base64
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
@@ -13,18 +13,22 @@ import numpy as np
 from bandwise.arrays import Array, Integers
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike
+from bandwise.parallel import thread_map
 from bandwise.scene.cube import Cube
 from bandwise.scene.grid import Grid, Window
 from bandwise.scene.label_files.id_raster import IdRaster
 from bandwise.scene.label_files.rasters import array_raster, open_raster
 from bandwise.scene.legend import MAX_CLASSES, Legend
 from bandwise.scene.matching import means_no_data
+from bandwise.scene.regions import run_starts
 from bandwise.scene.trained import TrainedPixels
 
 _KEY = "bandwise_map_{}"
 _VERSION = 1
 _TAG_LENGTH = 8_000  # GDAL stops reading an ENVI header at a line of 10,000 characters.
 _MAX_RECORD_BYTES = 2**30
+_KEPT_RUNS = 2**24
+_SMALL = (np.uint8, np.uint16)
 
 
 def map_tags(legend: Legend, trained: TrainedPixels | None, cube: Cube) -> dict[str, str]:
@@ -54,6 +58,7 @@ class ClassMap:
     recorded: Legend | None = None
     """The model's legend, in a map that Bandwise made."""
     trained: TrainedPixels | None = None
+    _kept: dict[Window, tuple[Integers, Array]] = field(default_factory=dict, repr=False)
 
     @property
     def name(self) -> str:
@@ -73,14 +78,19 @@ class ClassMap:
         if self.recorded is not None:
             return self.recorded
         found: set[int] = set()
-        for _, values in self.raster.tiles():
-            flat = values.ravel()
-            present = np.unique(flat[_run_starts(flat)])
+
+        def survey(window: Window) -> None:
+            values = self._runs(window)[1]
+            present = (
+                np.flatnonzero(np.bincount(values)) if values.dtype in _SMALL else np.unique(values)
+            )
             found.update(self.raster.whole_numbers(present[self.raster.has_data(present)]).tolist())
             if len(found) > MAX_CLASSES:
                 raise BandwiseError(
                     f"{self.name} holds more than {MAX_CLASSES:,} values. Give a map of classes."
                 )
+
+        thread_map(survey, self.windows)
         if means_no_data(self.raster.names.get(0, "")):
             found.discard(0)
         if not found:
@@ -94,7 +104,7 @@ class ClassMap:
 
     def positions(self, values: Array) -> Integers:
         """Each value's position in `shown`; no-data is one past the last."""
-        found = self._table[values] if values.dtype in (np.uint8, np.uint16) else self._find(values)
+        found = self._table[values] if values.dtype in _SMALL else self._find(values)
         if found.min(initial=0) < 0:
             raise BandwiseError(
                 f"{self.name} holds the value {values[found < 0][0]}, which is not in its recorded "
@@ -115,16 +125,19 @@ class ClassMap:
 
     def runs(self, window: Window) -> tuple[Integers, Integers]:
         """A window in row-major order, as the length of each run and its position in `shown`."""
+        lengths, values = self._runs(window)
+        return lengths, self.positions(values)
+
+    def _runs(self, window: Window) -> tuple[Integers, Array]:
+        """A map's runs are far fewer than its pixels: few enough, mostly, to decode it once."""
+        if window in self._kept:
+            return self._kept[window]
         values = self.raster.read(window).ravel()
-        starts = _run_starts(values)
-        return np.diff(starts, append=len(values)), self.positions(values[starts])
-
-
-def _run_starts(values: Array) -> Integers:
-    """A map is made of runs, which are far fewer to sort or count than its pixels."""
-    changes = np.ones(len(values), bool)
-    np.not_equal(values[1:], values[:-1], out=changes[1:])
-    return np.flatnonzero(changes)
+        starts = run_starts(values)
+        runs = np.diff(starts, append=len(values)).astype(np.int32), values[starts]
+        if len(starts) <= _KEPT_RUNS * window.pixels / self.grid.window.pixels:
+            self._kept[window] = runs
+        return runs
 
 
 def open_map(source: PathLike | Array) -> ClassMap:

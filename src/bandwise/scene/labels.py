@@ -9,6 +9,7 @@ import numpy as np
 from bandwise.arrays import Integers, Mask
 from bandwise.scene.grid import Grid
 from bandwise.scene.legend import Legend
+from bandwise.scene.regions import distinct
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,12 @@ class Labels:
         """The audit, with the pixels and groups of each class, as JSON."""
         size, targets = len(self.legend), self.targets
         pixels = np.bincount(targets, minlength=size)
-        pairs = np.unique(self.groups.astype(np.int64) * size + targets)
+        pairs = distinct(self.groups.astype(np.int64) * size + targets)
         groups = np.bincount(pairs % size, minlength=size)
         return {
             "name": self.name,
             "pixels": len(self),
-            "groups": len(np.unique(self.groups)),
+            "groups": len(distinct(self.groups)),
             "classes": [
                 entry | {"pixels": int(pixels[position]), "groups": int(groups[position])}
                 for position, entry in enumerate(self.legend.to_json())

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bandwise.arrays import Integers
+from bandwise.scene.regions import distinct
 
 Colour = tuple[int, int, int]
 
@@ -82,7 +83,7 @@ class Legend:
         return [entry.name for entry in self]
 
     def only(self, ids: Integers) -> "Legend":
-        kept = set(np.unique(ids).tolist())
+        kept = set(distinct(np.ravel(ids)).tolist())
         return Legend(tuple(entry for entry in self if entry.id in kept))
 
     @cached_property

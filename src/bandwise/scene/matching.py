@@ -18,7 +18,7 @@ _NO_CLASS = rf"{_NO_DATA}|un(classified|labell?ed|defined|known|assigned)|none|c
 
 def name_key(name: str) -> str:
     """What two typings of one name have in common: `Bare_soil ` is `bare soil`."""
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip(" .").casefold()
 
 
 def means_no_class(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bandwise.arrays import Integers
+from bandwise.arrays import Array, Integers
 
 
 def ranges(starts: Integers, lengths: Integers) -> Integers:
@@ -11,6 +11,18 @@ def ranges(starts: Integers, lengths: Integers) -> Integers:
     joined = np.arange(lengths.sum(), dtype=np.int64)
     joined += np.repeat(starts - offsets, lengths)
     return joined
+
+
+def run_starts(values: Array) -> Integers:
+    """Where each run of equal values begins."""
+    changes = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=changes[1:])
+    return np.flatnonzero(changes)
+
+
+def distinct(values: Array) -> Array:
+    """`np.unique`, many times faster on ids and groups, which come in runs."""
+    return np.unique(values[run_starts(values)])
 
 
 def connected_regions(rows: Integers, columns: Integers, ids: Integers) -> Integers:

@@ -18,6 +18,7 @@ from bandwise.scene.label_files.sources import open_source
 from bandwise.scene.labels import Labels
 from bandwise.scene.matching import listed, recoded
 from bandwise.scene.read_labels import labels_of_dataset, read_labels
+from bandwise.scene.regions import distinct
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,12 +129,12 @@ def _check(class_map: ClassMap, reference: Labels) -> _Checked:
 def _counted(check: _Checked, tested: Mask, seed: int) -> dict[str, Any]:
     test, mapped = check.reference.take(tested), check.mapped[tested]
     # Rejected pixels are errors, and no class, unless the reference too calls some ground unknown.
-    legend = test.legend.only(np.append(check.class_map.legend.ids, np.unique(test.ids)))
+    legend = test.legend.only(np.append(check.class_map.legend.ids, distinct(test.ids)))
     return {
         "map": check.class_map.name,
         **Accuracy.of(test.ids, mapped, legend).to_json(),
         **_control(check.class_map, test),
-        "test_groups": len(np.unique(test.groups)),
+        "test_groups": len(distinct(test.groups)),
         "intervals": group_intervals(test.ids, mapped, test.groups, legend, seed),
     }
 

@@ -134,7 +134,7 @@ def test_shapes_drawn_over_an_image_with_no_georeference(down):
     [
         ({"class": ["3", "3.0", "300", " 0"]}, [0, 3, 300], ["class 0", "class 3", "class 300"]),
         ({"id": [7, 7, 9, 9]}, [7, 9], ["class 7", "class 9"]),
-        ({"kind": ["Oak", "oak ", "Oak", "ash"], "area": [1.5, 2, 3, 4]}, [1, 2], ["ash", "Oak"]),
+        ({"kind": ["Oak", "oak. ", "Oak", "ash"], "area": [1.5, 2, 3, 4]}, [1, 2], ["ash", "Oak"]),
         ({"class_id": [5, 5, 2, 2], "class_name": list("aabb")}, [2, 5], ["b", "a"]),
         ({"class": [5.0, 5, 2, 2], "name": list("aabb"), "site": list("wxyz")}, [2, 5], ["b", "a"]),
         (

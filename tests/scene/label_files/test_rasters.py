@@ -109,7 +109,7 @@ def test_envi_classification_keeps_names_and_colours(tmp_path, ids, name):
     assert {file.name for file in labels.files} == {"map.hdr", "map.img"}
 
 
-@pytest.mark.parametrize(("values", "size"), [(lambda a: a[:15], "450"), (np.uint16, "1,200")])
+@pytest.mark.parametrize(("values", "size"), [(lambda a: a[:15], "450"), (np.uint16, "1,?200")])
 def test_envi_data_of_the_wrong_size_is_refused(tmp_path, ids, values, size):
     write_envi(tmp_path, values(ids))
     with pytest.raises(BandwiseError, match=f"{size} bytes.*600"):

@@ -16,9 +16,9 @@ POINTS = {(0, 1): "prés, sec", (2, 3): "water"}
     [
         'x,y,class\n500015.5,5799995,"prés, sec"\n500035,5799975,water\n',
         "\ufeffX;Y;Class\r\n500015,5;5799995;prés, sec\r\n500.035,0;5.799.975;water\r\n;;\r\n",
-        'Survey of May, plot 4\n\nID, Easting (m), Northing (m), LABEL\n1, 500015, 5799995, "prés, sec"\n'
+        'May, plot 4\n\nID, Easting (m), Northing (m), LABEL\n1, 500015, 5799995, "prés, sec"\n'
         "\n2, 500035, 5799975, water \n3,,,water",
-        "Species\tLatitude\tLongitude\nprés, sec\t52.350248\t15.00022\nwater\t52.350069\t15.000514\n",
+        "Species\tLatitude\tLong\nprés, sec\t52.350248\t15.00022\nwater\t52.350069\t15.000514\n",
         "sep=;\nrow;col;class;\n0;1;prés, sec;\n2;3;water;\n",
         'WKT,class\nPOINT (500015 5799995),"prés, sec"\n"POINT (500035 5799975)",water\n',
         'x,y,class\n15.00022,52.350248,"prés, sec"\n15.000514,52.350069,water\n',
@@ -35,6 +35,8 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"1,2,water\n", "no header"),
         (b"", "no header"),
         (b"x,y,class\n", "no feature"),
+        (b"id,x,y,class\n1,500015,5799995,\n2,500025,5799995,\n", "'class'.*is empty"),
+        (b"id,x,y\n1,500015,5799995\n2,500025,5799995\n", "--label-field"),
         (b"x,y,class\n500015,5799995,a\n5O0015,5799995,b\n", "Line 3.*5O0015"),
         (b"x,y,class\n500015,5,5799995,a\n", "Line 2.*more cells"),
         (b'x,y,class\n500015,5799995,"a\n500025,5799995,b\n', "quotes"),

@@ -53,8 +53,7 @@ def burn(features: Features, grid: Grid) -> Burnt:
         broken = (shapely.get_dimensions(parts) == 2) & ~shapely.is_valid(parts)
         repaired[whose[broken]] = True
         frame = shapely.box(0, 0, grid.columns, grid.rows)
-        shapely.prepare(frame)
-        on_image[whose[shapely.intersects(frame, shapely.envelope(parts))]] = True
+        on_image[whose[broken][shapely.intersects(frame, shapely.envelope(parts[broken]))]] = True
         parts[broken] = shapely.make_valid(parts[broken], method="structure", keep_collapsed=False)
         parts, whose = _parts(parts, whose)
         dimensions = shapely.get_dimensions(parts)
@@ -65,6 +64,9 @@ def burn(features: Features, grid: Grid) -> Burnt:
             _point_runs(points, whose[~areas][which], grid),
             _polygon_runs(parts[areas], whose[areas], grid, features.name),
         ]
+        # A polygon may lie on the image and hold no pixel's centre.
+        idle = ~np.isin(whose, runs[1][0])
+        on_image[whose[idle][shapely.intersects(frame, parts[idle])]] = True
     covering, rows, starts, lengths = np.concatenate(runs, axis=1)
     on_image[covering] = True
     if not on_image.any():

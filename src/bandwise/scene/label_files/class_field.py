@@ -18,14 +18,14 @@ DESIGN_FIELDS = ("stratum", "n_pixels", "n_drawn", "pixel_row", "pixel_col")
 """The attributes in which a drawn sample records its design."""
 _NEVER_CLASS = {*DESIGN_FIELDS, "point", "map_class"}
 _LIKELY = re.compile(
-    r"class|label|categor|cover|land ?use|lulc|crop|species|reference|truth|klasse|clase"
-    r"|^(m?c (id|name)|cls|type|gt|ref|gridcode)$"
+    r"class|label|categor|cover|land ?use|lulc|crop|species|reference"
+    r"|truth|observed|actual|klasse|clase|^(m?c (id|name)|cls|type|gt|ref|gridcode)$"
 )
 _UNLIKELY = re.compile(
     r"^(o?gc )?f?id$|object ?id|uuid|^shape |area|length|perimeter|note|comment|remark|descri"
     r"|date|time|colou?r|^column \d+$|^(z|elevation|altitude|height)$"
 )
-_CODES = re.compile(r"^(code|value|dn|name)$")
+_CODES = re.compile(r"^(code|value|dn)$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +39,14 @@ class Column:
 
     @classmethod
     def of(cls, cells: Array) -> "Column":
-        raw = [
-            None
-            if cell != cell
-            else cell
-            if isinstance(cell, int | float | str | None)
-            else str(cell)
-            for cell in cells.tolist()
-        ]
+        if cells.dtype.kind in "iuf":
+            numbers, codes = np.unique(cells, return_inverse=True)
+            known = ~np.isnan(numbers)
+            cleaned = [int(n) if float(n).is_integer() else n for n in numbers[known].tolist()]
+            return cls(np.where(known[codes], codes, -1), cleaned, [])
+        raw = cells.tolist()
+        if not set(map(type, raw)) <= {str, int, float, type(None)}:
+            raw = [cell if isinstance(cell, int | float | None) else str(cell) for cell in raw]
         positions: dict[object, int] = {}
         code_of: dict[Any, int] = {}
         values: list[int | float | str] = []
@@ -74,6 +74,15 @@ class Column:
         """Whether these are quantities, which cannot be classes."""
         return not self.numeric and not any(isinstance(value, str) for value in self.values)
 
+    @property
+    def repeats(self) -> bool:
+        return bool(len(self.values) < (self.codes >= 0).sum())
+
+    @property
+    def serial(self) -> bool:
+        """Whether the values seem to tell features apart, and not classes."""
+        return not self.repeats and (self.numeric or len(self.values) > 30)
+
     def twin_of(self, other: "Column") -> bool:
         """Whether the two say the same thing, as a class's id and its name do."""
         if len(self.values) != len(other.values) or ((self.codes < 0) != (other.codes < 0)).any():
@@ -85,11 +94,13 @@ class Column:
 
 def _clean(cell: float | str | None) -> int | float | str | None:
     if isinstance(cell, str):
-        text = " ".join(unicodedata.normalize("NFC", cell).split())
+        text = re.sub(r"[\s\x00-\x1f]+", " ", unicodedata.normalize("NFC", cell)).strip()
         if re.fullmatch(r"[+-]?\d{1,18}([.,]0{0,2}|\.0{4,})?", text):
             return int(re.split("[.,]", text)[0])
         return text or None
-    return int(cell) if cell is not None and float(cell).is_integer() else cell
+    if cell is None or cell != cell:
+        return None
+    return int(cell) if float(cell).is_integer() else cell
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +162,9 @@ def read_classes(
         f"Classes come from the field {field!r}{partner}. "
         f"Taken as unlabelled: {', '.join(['an empty class', *unlabelled])}."
     ]
+    if not own_ids:
+        numbered = listed(f"{entry.id} {entry.name}" for entry in legend)
+        notes.append(f"The file gives no ids, so classes are numbered by name: {numbered}.")
     if column.respelled:
         notes.append(f"Read {listed(column.respelled)}.")
     labelled = np.array([*kept, False])[column.codes]
@@ -167,11 +181,15 @@ def _twin(
     features: Features, field: str, column: Column
 ) -> tuple[str | None, list[int | float | str]]:
     """The field that gives names to ids or ids to names, and its value for each of the column's."""
-    repeats = len(column.values) < (column.codes >= 0).sum()
     for name in sorted(features.attributes, key=lambda name: not _LIKELY.search(name_key(name))):
         key = name_key(name)
         # With one feature a class, any serial number would match.
-        telling = _LIKELY.search(key) or _CODES.search(key) or (repeats and key == "id")
+        telling = (
+            _LIKELY.search(key)
+            or _CODES.search(key)
+            or key == "name"
+            or (column.repeats and key == "id")
+        )
         if name == field or name.lower() in _NEVER_CLASS or not telling:
             continue
         other = Column.of(features.attributes[name])
@@ -187,24 +205,28 @@ def _choose_field(features: Features, group_field: str | None) -> str:
     likely = [name for name in names if _LIKELY.search(name_key(name))]
     possible = [name for name in names if not _UNLIKELY.search(name_key(name))]
     # QGIS gives a new Shapefile one field, "id", and people type their classes into it.
-    for tier in (likely, possible, [name for name in names if name.lower() == "id"]):
+    for tier in [likely] if likely else [possible, [n for n in names if n.lower() == "id"]]:
         columns = {name: Column.of(features.attributes[name]) for name in tier}
-        usable = [name for name, column in columns.items() if column.values and not column.measured]
+        usable = [
+            name
+            for name, column in columns.items()
+            if column.values and not column.measured
+            if likely or _CODES.search(name_key(name)) or not column.serial
+        ]
         if usable and all(columns[name].twin_of(columns[usable[0]]) for name in usable):
             return next((name for name in usable if not columns[name].numeric), usable[0])
         if usable:
-            examples = "; ".join(
-                f"{name} ({listed(columns[name].values, 3)})" for name in usable[:12]
-            )
+            examples = "; ".join(f"{n} ({listed(columns[n].values, 3)})" for n in usable[:12])
             raise BandwiseError(
                 f"Several fields of {features.name} could hold the class: {examples}. "
                 "Choose one with --label-field."
             )
-    if empty := [name for name in likely if not Column.of(features.attributes[name]).values]:
-        raise BandwiseError(
-            f"The field {empty[0]!r} of {features.name} is empty. Fill in each feature's class."
-        )
+        if likely and not columns[likely[0]].values:
+            raise BandwiseError(
+                f"The field {likely[0]!r} of {features.name} is empty. Fill in each feature's "
+                "class, or name another field with --label-field."
+            )
     raise BandwiseError(
-        f"No field of {features.name} holds classes. Add a field called 'class', or name one with "
-        f"--label-field. Fields: {listed(features.attributes) or 'none'}."
+        f"No field of {features.name} plainly holds classes. Add a field called 'class', or name "
+        f"one with --label-field. Fields: {listed(features.attributes) or 'none'}."
     )

@@ -84,9 +84,11 @@ def vector_features(path: Path, layer: str | None) -> Features:
     if shapes is None:
         raise BandwiseError(f"{path} holds a table with no geometry. Give points or polygons.")
     parts = [path.with_suffix(end) for end in (".shx", ".dbf", ".prj", ".cpg")]
+    with np.errstate(invalid="ignore"):
+        geometries = shapely.from_wkb(shapes, on_invalid="fix")
     return Features(
         name=str(path),
-        geometries=shapely.from_wkb(shapes, on_invalid="fix"),
+        geometries=geometries,
         attributes=dict(zip(meta["fields"], columns, strict=True)),
         numbers=numbers,
         # A GeoPackage must name a system, so it has placeholders for none.

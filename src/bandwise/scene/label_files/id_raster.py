@@ -17,7 +17,7 @@ from bandwise.scene.legend import MAX_ID, Colour
 
 MAX_PIXELS = 10**11
 TRANSPARENT = -1
-_TILE_PIXELS = 2**21
+_TILE_PIXELS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +126,7 @@ class IdRaster:
         for tile in window.tiles(512, 512):
             under = ground.footprint(tile, grid, self.grid)
             if not under.pixels or (
-                under.pixels <= 8 * _TILE_PIXELS and not wanted(self.read(under)).any()
+                under.pixels <= 4 * _TILE_PIXELS and not wanted(self.read(under)).any()
             ):
                 continue
             rows, columns = np.mgrid[tile.slices].reshape(2, -1)

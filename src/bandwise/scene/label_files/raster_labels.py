@@ -14,7 +14,7 @@ from bandwise.scene.label_files.styles import parse_colour
 from bandwise.scene.labels import Audit, Labels
 from bandwise.scene.legend import MAX_CLASSES, MAX_LABELLED_PIXELS, Colour, Legend
 from bandwise.scene.matching import means_no_class
-from bandwise.scene.regions import connected_regions
+from bandwise.scene.regions import connected_regions, distinct
 
 _WHITE, _GREY = 0xFFFFFF, 0x010101
 
@@ -41,7 +41,7 @@ def raster_labels(raster: IdRaster, grid: Grid, unlabelled: list[str] | None) ->
         return kept
 
     rows, columns, ids = _collect(raster, grid, labelled)
-    present = np.unique(ids)
+    present = distinct(ids)
     if len(present) > (256 if raster.coloured else MAX_CLASSES):
         raise BandwiseError(
             f"{raster.name} holds {len(present):,} different values, too many to be classes. "
@@ -94,7 +94,7 @@ def _usual_blanks(raster: IdRaster) -> tuple[list[float], str]:
     for _, values in raster.tiles():
         data = raster.has_data(values)
         negative, positive = values[data & (values < 0)], values[data & (values > 0)]
-        markers.update(np.unique(negative)[:3].tolist())
+        markers.update(distinct(negative)[:3].tolist())
         here = np.count_nonzero(values == 0)
         zeros, others = zeros + int(here), others + len(positive)
         missing += values.size - int(here) - len(positive)

@@ -18,12 +18,15 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from bandwise.arrays import Array
 from bandwise.errors import BandwiseError, unknown_name
+from bandwise.scene.cube_readers.envi import check_size, layout
+from bandwise.scene.cube_readers.envi_header import find_data, find_header, read_header
 from bandwise.scene.cube_readers.gdal import georeference
 from bandwise.scene.grid import Grid, Window
 from bandwise.scene.label_files.id_raster import TRANSPARENT, IdRaster
 from bandwise.scene.label_files.styles import raster_style
 
 MAX_LOADED_PIXELS = 10**9
+_SELF_DESCRIBED = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".vrt", ".gis")
 _opening = threading.Lock()
 
 
@@ -126,14 +129,18 @@ def _check_loadable(name: str, shape: tuple[int, ...]) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, **settings: str) -> Iterator[Any]:
     """A handle for one read: threads need their own, and closing it empties GDAL's cache."""
     try:
-        with _opening, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            dataset = rasterio.open(path)
         # GDAL's short cuts through PNG and raw files take a truncated one without complaint.
-        with dataset, rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO", GDAL_ONE_BIG_READ="NO"):
-            yield dataset
+        with rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO", GDAL_ONE_BIG_READ="NO", **settings):
+            with (
+                _opening,
+                warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+            ):
+                dataset = rasterio.open(path)
+            with dataset:
+                yield dataset
     except (RasterioError, UnicodeError) as error:
         cause = str(error.__cause__ or error).rstrip(".")
         raise BandwiseError(
@@ -143,9 +150,8 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _open_gdal(path: Path, layer: str | None) -> IdRaster:
-    data = _envi_data(path) if path.suffix.lower() == ".hdr" else path
+    data = _checked_data(path)
     with _opened(data) as dataset:
-        _check_size(dataset, path)
         alpha = dataset.count in (2, 4) and dataset.colorinterp[-1] == ColorInterp.alpha
         bands = _choose_bands(dataset, dataset.count - alpha, layer, path)
         coloured = len(bands) == 3
@@ -187,7 +193,7 @@ def _choose_bands(dataset: Any, count: int, layer: str | None, path: Path) -> li
 
 def _read(path: Path, bands: list[int], alpha: bool, window: Window) -> Array:
     part = tuple((span.start, span.stop) for span in window.slices)
-    with _opened(path) as dataset:
+    with _opened(path, GDAL_GEOREF_SOURCES="NONE") as dataset:
         planes: Array = dataset.read([*bands, dataset.count] if alpha else bands, window=part)
     values: Array = _packed(planes) if len(bands) == 3 else planes[0]
     return np.where(planes[-1] == 0, np.int32(TRANSPARENT), values) if alpha else values
@@ -198,24 +204,15 @@ def _packed(planes: Array) -> Array:
     return np.asarray(red << 16 | green << 8 | blue)
 
 
-def _envi_data(header: Path) -> Path:
-    tried = [header.with_name(header.stem + end) for end in ("", ".img", ".dat", ".raw", ".bsq")]
-    for candidate in tried:
-        if candidate.is_file():
-            return candidate
-    raise BandwiseError(f"{header} has no data file. Tried: {', '.join(p.name for p in tried)}.")
-
-
-def _check_size(dataset: Any, path: Path) -> None:
-    """GDAL reads what is missing from a raw file as zeros, which would pass for unlabelled."""
-    if dataset.driver != "ENVI" or dataset.tags(ns="ENVI").get("file_compression") == "1":
-        return
-    start = int(dataset.tags(ns="ENVI").get("header_offset") or 0)
-    pixels = dataset.width * dataset.height * dataset.count
-    expected = start + pixels * np.dtype(dataset.dtypes[0]).itemsize
-    found = Path(dataset.name).stat().st_size
-    if not expected <= found < 2 * expected - start:
-        raise BandwiseError(
-            f"The data of {path} has {found:,} bytes, and its header describes {expected:,}. "
-            "Copy it again, or mend the header's sizes and data type."
-        )
+def _checked_data(path: Path) -> Path:
+    """The file for GDAL, which reads what an ENVI file lacks as zeros: as unlabelled."""
+    given = path.suffix.lower() == ".hdr"
+    found = path if given else None if path.suffix.lower() in _SELF_DESCRIBED else find_header(path)
+    if found is None:
+        return path
+    header = read_header(found)
+    raw = layout(header)
+    data = find_data(found, raw.end) if given else path
+    if not header.whole("file compression", 0) and data.suffix.lower() not in _SELF_DESCRIBED:
+        check_size(str(data), raw, data.stat().st_size)
+    return data
