@@ -29,7 +29,8 @@ from benchmarks.common import best_times, indian_pines, large_cube, matrix_produ
 
 MODELS = ["hybridsn", "hybridsn-mish", "convvitmamba", "convvitmamba:patch=17,components=25"]
 BATCH_SIZES = 4, 8, 16, 32, 64, 128, 256, 512, 1024
-SAMPLE_SECONDS = 0.5
+FINALISTS = 5
+SAMPLE_SECONDS = 0.15
 
 
 def briefly_trained(entry):
@@ -60,8 +61,8 @@ def run_batches(module, batch, count):
             module(batch)
 
 
-def best_baseline(module, patches):
-    """A function that classifies a sample at the fastest setting, its pixels, and the setting."""
+def baselines(module, patches):
+    """For the fastest few settings: a function that classifies a sample, its pixels, a name."""
     trials = []
     for channels_last in False, True:
         network = stock(module, channels_last)
@@ -71,11 +72,15 @@ def best_baseline(module, patches):
             (seconds,) = best_times(partial(run_batches, network, batch, 1))
             setting = f"{size}, {'channels last' if channels_last else 'contiguous'}"
             trials.append((seconds / size, setting, network, batch))
-            if seconds > SAMPLE_SECONDS / 8:
+            if seconds > SAMPLE_SECONDS / 2:
                 break
-    per_pixel, setting, network, batch = min(trials, key=lambda trial: trial[0])
-    count = max(round(SAMPLE_SECONDS / per_pixel / len(batch)), 1)
-    return partial(run_batches, network, batch, count), count * len(batch), setting
+    finalists = []
+    for per_pixel, setting, network, batch in sorted(trials, key=lambda trial: trial[0])[
+        :FINALISTS
+    ]:
+        count = max(round(SAMPLE_SECONDS / per_pixel / len(batch)), 1)
+        finalists.append((partial(run_batches, network, batch, count), count * len(batch), setting))
+    return finalists
 
 
 def kernel_multiply_adds(dense, tile):
@@ -126,14 +131,14 @@ def measure(entry, cube, repeats, peak):
     features = classifier.project(spectra.reshape(-1, spectra.shape[2]))
     tile = torch.from_numpy(features).view(*spectra.shape[:2], -1)
     patches = tile.unfold(0, side, 1).unfold(1, side, 1).flatten(0, 1)
-    baseline, sample, setting = best_baseline(module, patches)
+    runs, samples, settings = zip(*baselines(module, patches), strict=True)
     with torch.no_grad():
         expected = stock(module)(patches[:32].contiguous())
     wanted = np.ones((32, 32), bool)
     error = (classifier.logits(tile.numpy(), wanted)[:32] - expected).abs().max()
-    ours, theirs = best_times(partial(model.predict, cube), baseline, repeats=repeats)
-    theirs = min(theirs, *best_times(baseline, repeats=2))
-    rate, baseline_rate = cube.shape[0] * cube.shape[1] / ours, sample / theirs
+    ours, *theirs = best_times(partial(model.predict, cube), *runs, *runs, repeats=repeats)
+    baseline_rate, setting = max(zip(np.divide(2 * samples, theirs), 2 * settings, strict=True))
+    rate = cube.shape[0] * cube.shape[1] / ours
     work = shared_multiply_adds(module, side, tile.shape[2])
     return (
         entry,

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
-from bandwise.networks.layers.convolution import Conv3d
 from bandwise.networks.layers.initialisation import keras_initialise
 from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mish import Mish
@@ -37,11 +36,11 @@ class HybridSN(nn.Module):
         self.bands, self.patch = bands, patch
         self.layers = nn.Sequential(
             nn.Unflatten(1, (1, bands)),
-            Conv3d(1, 8, (7, 3, 3), bands_last=True),
+            nn.Conv3d(1, 8, (7, 3, 3)),
             self.activation(),
-            Conv3d(8, 16, (5, 3, 3), bands_last=True),
+            nn.Conv3d(8, 16, (5, 3, 3)),
             self.activation(),
-            Conv3d(16, 32, 3),
+            nn.Conv3d(16, 32, 3),
             self.activation(),
             nn.Flatten(1, 2),
             nn.Conv2d(32 * (bands - _BANDS_LOST), 64, 3),

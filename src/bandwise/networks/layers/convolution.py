@@ -1,4 +1,4 @@
-"""3-D convolutions in the form and memory order that suit the processor."""
+"""3-D convolutions in the memory order that suit the processor."""
 
 from typing import Any
 
@@ -8,13 +8,10 @@ from torch.nn import functional
 
 from bandwise.networks.layers.linear import runs_eagerly_on_cpu
 
-_VECTOR = 16
 _LEAST_BATCH = 8
-# A banded kernel is mostly zeros beyond this many bands for each tap.
-_MOST_BANDS_PER_TAP = 2.2
 
 _BANDS_LAST = 0, 3, 4, 2, 1
-_BANDS_FIRST = 0, 4, 3, 1, 2
+_BANDS_FIRST = 0, 1, 4, 2, 3
 
 
 class _Permuted(torch.autograd.Function):
@@ -63,33 +60,14 @@ class Conv3d(nn.Conv3d):
         ):
             return super().forward(input)
         _, channels, bands, _, columns = input.shape
-        if (
-            channels < _VECTOR
-            and self.out_channels <= _VECTOR
-            and bands <= _MOST_BANDS_PER_TAP * self.kernel_size[0]
-        ):
-            convolve = self._banded
-        elif self.bands_last or (channels > 1 and bands > 2 * columns):
-            convolve = self._along_bands
-        else:
-            return super().forward(_permuted(input, (0, 1, 2, 3, 4), contiguous=True))
-        result = convolve(_permuted(input, _BANDS_LAST, contiguous=True), self.padding)
-        return _permuted(result, _BANDS_FIRST, contiguous=not self.bands_last)
+        if self.bands_last or (channels > 1 and bands > 2 * columns):
+            return self._along_bands(input, self.padding)
+        return super().forward(input)
 
-    def _banded(self, volume: Tensor, padding: tuple[int, ...]) -> Tensor:
-        """Too few channels to fill a register become enough when the bands join them."""
-        bands, taps = volume.shape[3], self.kernel_size[0]
-        starts = range(-padding[0], bands + padding[0] - taps + 1, self.stride[0])
-        kernel = self.weight.permute(_BANDS_LAST)
-        shifted = [functional.pad(kernel, (0, 0, start, bands - taps - start)) for start in starts]
-        image, weight = (v.flatten(3).permute(0, 3, 1, 2) for v in (volume, torch.cat(shifted)))
-        bias = None if self.bias is None else self.bias.repeat(len(starts))
-        result = functional.conv2d(image, weight, bias, self.stride[1:], padding[1:])
-        return result.permute(0, 2, 3, 1).view(len(volume), *result.shape[2:], len(starts), -1)
-
-    def _along_bands(self, volume: Tensor, padding: tuple[int, ...]) -> Tensor:
+    def _along_bands(self, input: Tensor, padding: tuple[int, ...]) -> Tensor:
         """oneDNN works along the last axis before the channels, so a long spectrum goes there."""
+        volume = _permuted(input, _BANDS_LAST, contiguous=True).movedim(4, 1)
         weight = self.weight.permute(0, 1, 3, 4, 2).to(memory_format=torch.channels_last_3d)
         stride, padding = ((*sizes[1:], sizes[0]) for sizes in (self.stride, padding))
-        result = functional.conv3d(volume.movedim(4, 1), weight, self.bias, stride, padding)
-        return result.movedim(1, 4)
+        result = functional.conv3d(volume, weight, self.bias, stride, padding)
+        return _permuted(result, _BANDS_FIRST, contiguous=not self.bands_last)

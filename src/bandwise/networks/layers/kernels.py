@@ -124,8 +124,9 @@ def _filter_run(
                 while tap < product_ends[product]:
                     left = sources[taps[tap, 0]] + taps[tap, 2] * variant_stride + first
                     left += (start + x + taps[tap, 1]) * stride
-                    # The next band's inputs lie in too many places for the hardware to foresee.
-                    prefetch(left + depth, stride, count)
+                    if len(variant_ends) > 1:
+                        # The next band's inputs lie in too many places for the hardware to foresee.
+                        prefetch(left + depth, stride, count)
                     right = weights + taps[tap, 3] * depth * LANES
                     total = multiply_add(total, left, stride, count, 1, right, depth)
                     tap += 1

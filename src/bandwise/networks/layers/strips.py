@@ -15,7 +15,7 @@ from bandwise.parallel import chunks, thread_count, thread_map
 CPU_BYTES = 160_000_000
 """The most that all threads together hold for their strips, whatever the tile's size."""
 _GPU_BYTES = 500_000_000
-_CPU_COLUMNS = 32, 256
+_CPU_COLUMNS = 32, 512
 _CPU_ROWS = 512
 _GPU_COLUMNS = 8192
 
