@@ -1,10 +1,13 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 import bandwise
+from bandwise.cli.app import app
 from bandwise.errors import import_extra
 
 
@@ -45,3 +48,10 @@ def test_models_lists_sizes_and_settings(cli):
 def test_a_missing_extra_names_the_install_command():
     with pytest.raises(bandwise.BandwiseError, match=r'pip install "\.\[cluster\]"'):
         import_extra("no_such_module", "cluster", "--scheduler")
+
+
+def test_the_manual_names_every_command_and_option():
+    page = (Path(__file__).parents[1] / "docs/commands.md").read_text(encoding="utf-8")
+    for name, command in get_command(app).commands.items():
+        words = [f"`{name}", *(each.opts[0] for each in command.params if each.opts[0][0] == "-")]
+        assert [word for word in words if word not in page] == []

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from bandwise.scene.read_labels import read_labels as read_labels
     from bandwise.workflows.classify import classify as classify
     from bandwise.workflows.evaluate import evaluate as evaluate
+    from bandwise.workflows.export import export as export
+    from bandwise.workflows.info import info as info
     from bandwise.workflows.model import Model as Model
     from bandwise.workflows.model import fit as fit
     from bandwise.workflows.model import load_model as load_model
@@ -33,7 +35,9 @@ _HOMES = {
     "classify": "workflows.classify",
     "create_network": "models.registry",
     "evaluate": "workflows.evaluate",
+    "export": "workflows.export",
     "fit": "workflows.model",
+    "info": "workflows.info",
     "load_model": "workflows.model",
     "open_cube": "scene.open_cube",
     "predict": "workflows.predict",

@@ -140,8 +140,6 @@ def group_intervals(
     seed: int = 0,
 ) -> dict[str, list[float]] | None:
     """95 % percentile intervals from resampling whole groups, or None if they are too few."""
-    from scipy.sparse import coo_array
-
     rng = np.random.default_rng(seed)
     names, groups = np.unique(groups, return_inverse=True)
     count = len(names)
@@ -151,18 +149,16 @@ def group_intervals(
         # Random bundles of independent groups are independent too, and bound the work.
         groups, count = (rng.permutation(count) % _RESAMPLES)[groups], _RESAMPLES
     reference, mapped = _positions(reference_ids, legend), _positions(predicted_ids, legend)
-    draws = rng.multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    picks = rng.integers(count, size=(_RESAMPLES, count))
+    draws = np.array([np.bincount(row, minlength=count) for row in picks], np.float64)
+    width = len(legend) + 1
 
-    def resampled(classes: Integers, weights: Array) -> Floats:
-        table = coo_array((weights, (groups, classes)), (count, len(legend) + 1)).tocsr()
-        counts: Floats = (draws @ table)[:, :-1]
-        return counts
+    def resampled(classes: Integers, weights: Mask | None = None) -> Floats:
+        table = np.bincount(groups * width + classes, weights, count * width)
+        return draws @ table.reshape(count, width)[:, :-1]
 
-    ones = np.ones(len(groups))
     figures = _summary(
-        resampled(reference, ones * (reference == mapped)),
-        resampled(reference, ones),
-        resampled(mapped, ones),
+        resampled(reference, reference == mapped), resampled(reference), resampled(mapped)
     )
     return {
         key: np.nanpercentile(values, [2.5, 97.5]).tolist()

@@ -1,5 +1,6 @@
 """The `bandwise` command."""
 
+import io
 import logging
 import pkgutil
 import sys
@@ -42,6 +43,9 @@ def _root(
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and turn a user's mistake into one message and status 1."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected output on Windows cannot hold every class name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
