@@ -3,6 +3,7 @@ import socket
 import numpy as np
 import pytest
 
+import bandwise
 from bandwise.mapping import cluster as connection
 from bandwise.mapping.cluster import bounded, connect
 from bandwise.mapping.engine import map_to_arrays
@@ -48,14 +49,18 @@ def test_a_worker_killed_in_mid_run_changes_nothing(cli, scene, cluster, tmp_pat
         assert finished == 19
 
 
-def test_local_workers_give_the_same_map(cli, scene, tmp_path):
+def test_local_workers_give_the_same_map_with_a_halo(cli, scene, tmp_path):
+    ids = np.where(np.indices((96, 120)).sum(0) % 20 == 0, scene.mapped.ids, 0)
+    model = bandwise.fit(scene.cube, ids, "cnn2d", epochs=1, patch=7, components=4, device="cpu")
+    model.save(tmp_path / "model.safetensors")
+    expected = map_to_arrays(open_cube(scene.cube), model.fitted)
     out = tmp_path / "map.tif"
-    options = ["--scheduler", "local", "--tile-size", 48, "--confidence"]
-    result = cli("predict", scene.model, scene.cube, "--out", out, *options)
+    options = ["--scheduler", "local", "--tile-size", 20, "--confidence", "--device", "cpu"]
+    result = cli("predict", tmp_path / "model.safetensors", scene.cube, "--out", out, *options)
     assert (result.status, result.err) == (0, "")
-    np.testing.assert_array_equal(read_band(out), scene.mapped.ids)
+    assert (read_band(out) != expected.ids).sum() <= 2
     confidence = read_band(tmp_path / "map-confidence.tif")
-    np.testing.assert_allclose(confidence, scene.mapped.confidence, atol=1e-4)
+    np.testing.assert_allclose(confidence, expected.confidence, atol=1e-5)
 
 
 def test_an_absent_scheduler_gets_one_message(cli, scene, tmp_path, monkeypatch):

@@ -1,4 +1,6 @@
 import re
+import tracemalloc
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,11 +8,13 @@ import pytest
 
 from bandwise import BandwiseError
 from bandwise.mapping import memory
-from bandwise.mapping.engine import map_to_arrays, steps
+from bandwise.mapping.engine import map_tiles, map_to_arrays, steps
 from bandwise.mapping.memory import check_memory, format_memory, parse_memory
 from bandwise.mapping.plan import make_plan
+from bandwise.models.contract import Scores
 from bandwise.scene.cube import Cube
 from bandwise.scene.grid import Grid
+from bandwise.scene.legend import Legend
 from bandwise.scene.open_cube import open_cube
 from tests.mapping.stubs import BoxClassifier, box_model, whole_numbers, write_geotiff
 
@@ -86,3 +90,26 @@ def test_the_figure_in_a_refusal_is_enough_and_the_default_rises(monkeypatch, ca
         raised = check_memory(None, cube, fitted)
     assert raised >= enough
     assert f"the limit is {format_memory(raised)}" in caplog.text
+
+
+@pytest.mark.parametrize("halo", [0, 30])
+def test_the_engine_allocates_no_more_than_its_plan_says(tmp_path, halo):
+    class Frugal(BoxClassifier):
+        def score(self, features, valid, wanted):
+            count = int(wanted.sum())
+            return Scores(np.zeros(count, int), np.ones((count, 40), np.float32))
+
+        def working_memory(self, rows, columns):
+            return 0
+
+    np.save(tmp_path / "cube.npy", np.tile(whole_numbers(100, 100).astype("f2"), (10, 15, 1)))
+    cube = open_cube(tmp_path / "cube.npy")
+    fitted = replace(box_model(cube, Legend.of(range(40))), classifier=Frugal(4, 40, halo))
+    plan = make_plan(cube, fitted.classifier, 40, 100_000_000)
+    tracemalloc.start()
+    try:
+        pixels = sum(tile.pixels for tile, _ in map_tiles(cube, fitted, plan, probabilities=True))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak <= plan.memory < pixels * 40 * 4

@@ -79,7 +79,7 @@ def test_the_ending_chooses_the_format(cli, scene, tmp_path, name, files):
         (["--device", "gpu"], "Unknown device"),
         (["--format", "png"], "contradicts"),
         (["--plugin", "absent.py"], "no plug-in file"),
-        (["--exclude", "3"], "3"),
+        (["--exclude", "300"], "300"),
     ],
 )
 def test_mistakes_are_refused_before_any_work(cli, scene, out, options, words):

@@ -14,7 +14,7 @@ from bandwise.scene.grid import Window
 Shape = tuple[int, int]
 
 # Spectra are read in pieces small enough to be projected while they are still in cache.
-_PIECE_VALUES = 1 << 20
+_PIECE_VALUES = 1 << 21
 _LARGEST_PIECE_VALUES = 1 << 24
 # What a reader of raw files maps at a time.
 _MAPPED_BYTES = 1 << 24
@@ -65,13 +65,14 @@ def piece_shape(cube: Cube, columns: int) -> Shape:
     return min(rows, max(_LARGEST_PIECE_VALUES // (bands * columns), 1)), columns
 
 
-def reading_memory(cube: Cube, features: int) -> int:
+def reading_memory(cube: Cube, features: int, cell: Shape | None = None) -> int:
     """What one reader holds: a decoded block, and a piece as stored, as float32 and projected."""
-    rows, columns = piece_shape(cube, cube.grid.columns)
-    pixels = min(rows, cube.grid.rows) * columns
+    cell = cell or cube.grid.shape
+    rows, columns = piece_shape(cube, cell[1])
+    pixels = min(rows, cell[0]) * columns
     block = _block(cube)
     stored = cube.shape[2] * cube.dtype.itemsize
-    piece = pixels * (2 * stored + 9 * cube.shape[2] + 4 * features)
+    piece = pixels * (2 * stored + 4 * cube.shape[2] + 4 * features)
     return piece + max(2 * block[0] * block[1] * stored, _MAPPED_BYTES)
 
 
@@ -105,7 +106,6 @@ def make_plan(
     scene, block, halo = cube.grid.shape, _block(cube), classifier.halo
     features = classifier.projection.features
     held = 4 * features + 1
-    reading = reading_memory(cube, features)
     threads = min(thread_count(), _MOST_READERS)
     working = cache(classifier.working_memory)
     side = tile_size or (max(512, 6 * halo) if halo else 256)
@@ -135,11 +135,12 @@ def make_plan(
         for rows, columns in product(_sizes(scene[0], block[0], smallest), widths):
             area, cell = rows * columns, (rows + 2 * halo) * (columns + 2 * halo)
             pieces = -(-area // math.prod(piece_shape(cube, columns)))
+            reading = reading_memory(cube, features, (rows, columns))
             panels = [width for width in widths if halo and width % columns == 0]
             for panel in [columns] if separate else {scene[1], *panels}:
                 reads = rereading(0, rows) * rereading(1, columns) * overlap(1, panel)
-                # Small cells start sooner, and lose less to a kill.
-                other = area / (50 * side * side)
+                # Small cells start sooner and lose less to a kill; wide ones read in long runs.
+                other = area / (50 * side * side) + 0.05 * (columns < scene[1])
                 if separate:
                     reads *= overlap(0, rows)
                     other += _TASK_COST * side * side / area
@@ -159,7 +160,7 @@ def make_plan(
 
     plans = list(options())
     # The very least memory can mean reading a file a hundred times to save a few megabytes.
-    # Twice the time has to save a tenth of the process's size.
-    _, frugal = min(plans, key=lambda option: (option[1].memory + _PROCESS) * option[0] ** 0.15)
+    # Twice the time has to save a sixth of the process's size.
+    _, frugal = min(plans, key=lambda option: (option[1].memory + _PROCESS) * option[0] ** 0.25)
     fitting = (option for option in plans if option[1].memory <= max(room, frugal.memory))
     return min(fitting, key=lambda option: option[0])[1]
