@@ -14,6 +14,7 @@ GOOD = SCENE + 'models = ["svm"]\nsplit = "random:10%"\n'
     ("text", "words"),
     [
         (GOOD + "run = 3", "Did you mean 'runs'?"),
+        (GOOD + "runs =\xa03", r"runs =\xa03"),
         (GOOD + "runs = 0", "runs: Input should be greater than or equal to 1, not 0"),
         (GOOD + "runs = 3\nruns = 4\n", "line 5"),
         (GOOD + "[settings]\ngama = 1", "Did you mean 'gamma'?"),
@@ -35,7 +36,7 @@ GOOD = SCENE + 'models = ["svm"]\nsplit = "random:10%"\n'
         ('models = "svm"\nscenes = ["indian-pines", "absent.npy"]', "absent.npy"),
         ('models = "svm"\nscenes = "cube.npy"', "has no labels"),
         ('models = "svm"\nscenes = { cube = "cube.npy", test = "labels.npy" }', "train and test"),
-        ('models = "svm"\nscenes = "C:\\data\\cube.npy"', "single ones"),
+        ('models = "svm"\nscenes = "C:\\data\\cube.npy"', "needs single quotes"),
         ('models = "svm"\nscenes = "maps\\new.npy"', "single quotes"),
     ],
 )

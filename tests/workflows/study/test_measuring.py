@@ -136,7 +136,7 @@ def test_a_sample_and_a_time_limit_are_marked_and_settings_reach_only_their_mode
     assert (tiny["test_sampled"], tiny["cut_short"], tiny["test_pixels"]) == (True, True, 100)
     assert (tiny["mapping_seconds"], svm["mapping_seconds"] > 0) == (None, True)
     costs = (tmp_path / "out" / "tables" / "cube-costs.md").read_text("utf-8")
-    for words in ("tiny †‡", " of 1000000", "100 for tiny", "epochs = 1000000"):
+    for words in ("tiny †‡", " of 1000000", "test pixels (100)", "epochs = 1000000"):
         assert words in costs
     seconds = json.loads((tmp_path / "out" / "study.json").read_bytes())["seconds"]
     assert {"splitting", "preprocessing", "training", "scoring", "reporting"} <= seconds.keys()

@@ -74,8 +74,13 @@ def mark_notes(rows: Sequence[Row]) -> list[str]:
         if sampled := [run for run in row.runs if run.sampled]:
             samples.setdefault(sampled[0].facts["test_pixels"], {})[row.name] = None
     if samples:
-        sizes = "; ".join(f"{size:,} for {', '.join(of)}" for size, of in samples.items())
-        notes.append(f"‡ Scored on a random sample of the test pixels: {sizes}.")
+        sizes = "; ".join(
+            f"{size:,}" + f" for {', '.join(of)}" * (len(samples) > 1)
+            for size, of in samples.items()
+        )
+        notes.append(
+            f"‡ Scored on a random sample of the test pixels ({sizes}); the control on all."
+        )
     if unfinished := [row for row in rows if len(row.finished) < len(row.runs)]:
         counts = "; ".join(
             f"{row.name} {len(row.finished)} of {len(row.runs)}" for row in unfinished

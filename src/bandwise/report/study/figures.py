@@ -4,8 +4,8 @@ import io
 import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
-from textwrap import shorten
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,9 @@ from matplotlib.patches import Patch, Rectangle
 
 from bandwise.assess.metrics import Accuracy
 from bandwise.report.figures import figure, paint
-from bandwise.report.study.cells import marked
+from bandwise.report.study.cells import mark_notes, marked
 from bandwise.report.study.results import CONTROL, Comparison, Row, mean_and_deviation
-from bandwise.report.study.tables import best_setting, sweep_axes
+from bandwise.report.study.sweeps import best_setting, sweep_axes
 from bandwise.scene.legend import Colour, Legend
 
 _WIDTH = 7.2
@@ -53,7 +53,7 @@ def _finish(drawn: Figure, name: str, caption: str) -> Drawing:
 
 
 def _short(name: str, width: int = 30) -> str:
-    return name if len(name) <= width else shorten(name[: width - 1], width) + "…"
+    return name if len(name) <= width else name[: width - 1] + "…"
 
 
 def _hex(colour: Colour) -> str:
@@ -88,7 +88,9 @@ def _panels(drawn: Figure, titles: list[str], columns: int, below: float) -> lis
         title_height = 0.24 / height
         axes = drawn.add_axes((left + 0.006, top - step, 1 / columns - 0.012, step - title_height))
         axes.set_axis_off()
-        drawn.text(left + 0.5 / columns, top - 0.8 * title_height, title, ha="center", size=8)
+        title = _short(title, 180 // columns)
+        size = min(8, 900 / columns / max(len(title), 1))
+        drawn.text(left + 0.5 / columns, top - 0.8 * title_height, title, ha="center", size=size)
         panels.append(axes)
     return panels
 
@@ -164,12 +166,14 @@ def _radar(comparison: Comparison) -> Iterator[Drawing]:
                     *outline.T, color=colour, marker=marker, markersize=2.5, linewidth=1.2
                 )
             lines += axes.plot(*(spokes * control[closed, None]).T, **_CONTROL_STYLE)
-            axes.set(aspect=1, xlim=(-1.2, 1.2), ylim=(-1.4 if alone else -1.75, 1.15))
+            axes.set(aspect=1, xlim=(-1.2, 1.2), ylim=(-1.4 if alone else -1.7, 1.15))
             labels = [*(_short(marked(rows[n])) for n in group), CONTROL]
             axes.legend(
                 lines,
                 labels,
-                loc="lower center",
+                loc="upper center",
+                bbox_to_anchor=(0, -1.18),
+                bbox_transform=axes.transData,
                 ncols=5 if alone else 2,
                 fontsize=7.5 if alone else 6.5,
                 columnspacing=1,
@@ -248,10 +252,9 @@ def _tsne(comparison: Comparison) -> Iterator[Drawing]:
 
 
 def comparison_figures(comparison: Comparison) -> Iterator[Drawing]:
-    yield from (_heat_map(comparison, row) for row in comparison.rows if row.sweep and row.finished)
-    yield from _maps(comparison)
-    yield from _radar(comparison)
-    yield from _tsne(comparison)
+    swept = (_heat_map(comparison, row) for row in comparison.rows if row.sweep and row.finished)
+    for drawing in chain(swept, _maps(comparison), _radar(comparison), _tsne(comparison)):
+        yield replace(drawing, caption=" ".join([drawing.caption, *mark_notes(comparison.rows)]))
 
 
 def training_size(comparisons: list[Comparison]) -> Drawing:

@@ -2,17 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import product
 
-import numpy as np
-
-from bandwise.assess.metrics import McNemar
 from bandwise.report.study.cells import (
     CLASS_MEASURES,
     CONTROL_NOTE,
     MEASURES,
     NONE,
-    best_in_bold,
     compared,
     figure,
     mark_notes,
@@ -22,10 +17,9 @@ from bandwise.report.study.cells import (
 )
 from bandwise.report.study.published_tables import add_published, published_classes
 from bandwise.report.study.results import CONTROL, Comparison, Row, Section, spell, spell_settings
-from bandwise.report.study.table import Bold, Table
-
-_CRITICAL = 3.841
-_MOST_LISTED_PAIRS = 21
+from bandwise.report.study.significance import mcnemar_table
+from bandwise.report.study.sweeps import sweep_table
+from bandwise.report.study.table import Table
 
 
 def _by_model(rows: list[Row], name: str, caption: str, columns: dict[str, list[str]]) -> Table:
@@ -163,58 +157,6 @@ def _chosen(comparison: Comparison) -> Iterator[Table]:
     yield table
 
 
-def _verdict(tests: list[McNemar]) -> str:
-    significant = sum(test.statistic > _CRITICAL for test in tests)
-    return f"{significant} of {len(tests)} runs" if len(tests) > 1 else ("No", "Yes")[significant]
-
-
-def _mcnemar(comparison: Comparison) -> Iterator[Table]:
-    pairs = comparison.mcnemar
-    if not pairs:
-        return
-    shown = {row.name: marked(row) for row in comparison.rows} | {CONTROL: CONTROL}
-    medians = {
-        pair: float(np.median([t.statistic for t in tests])) for pair, tests in pairs.items()
-    }
-    leads = {
-        pair: np.sign(sum(t.only_first_correct - t.only_second_correct for t in tests))
-        for pair, tests in pairs.items()
-    }
-    over = " (median over runs)" * (len(comparison.control) > 1)
-    caption = f"McNemar's χ²{over} on {comparison.title}."
-    notes = [
-        f"Above {_CRITICAL}, two models differ at the 5 % level. The test takes pixels to be "
-        "independent, which neighbours are not, so it overstates significance.",
-        *mark_notes(comparison.rows),
-    ]
-    if len(pairs) <= _MOST_LISTED_PAIRS:
-        head = ["Model 1", "Model 2", "Better", "χ²", "Significant"]
-        rows = [
-            [shown[a], shown[b], (NONE, a, b)[leads[a, b]], f"{medians[a, b]:.3f}", _verdict(tests)]
-            for (a, b), tests in pairs.items()
-        ]
-        if (paper := comparison.published) and paper.mcnemar:
-            printed = {frozenset(models): statistic for *models, statistic in paper.mcnemar}
-            head.append("Published χ²")
-            for row, pair in zip(rows, pairs, strict=True):
-                row.append(printed.get(frozenset(pair), NONE))
-        yield Table("mcnemar", caption, head, rows, notes, text_columns=3)
-        return
-
-    def cell(above: str, beside: str) -> str:
-        if (above, beside) not in pairs:
-            return ""
-        text = f"{-leads[above, beside] * medians[above, beside]:+.1f}"
-        return Bold(text) if medians[above, beside] > _CRITICAL else text
-
-    models = list(shown)
-    notes.insert(
-        0, "A plus sign means that the row's model is the better one; bold is significant."
-    )
-    rows = [[shown[model], *(cell(other, model) for other in models[:-1])] for model in models[1:]]
-    yield Table("mcnemar", caption, ["Model", *models[:-1]], rows, notes)
-
-
 def _setting(value: object) -> str:
     return ("no", "yes")[value] if isinstance(value, bool) else spell(value)
 
@@ -247,55 +189,12 @@ def _ablations(comparison: Comparison) -> Iterator[Table]:
         yield table
 
 
-def sweep_axes(row: Row) -> list[tuple[str, list[str]]]:
-    """A sweep's settings, dealt to the rows and the columns of a grid."""
-    keys = list(row.sweep)
-    return [
-        (
-            ", ".join(side),
-            [
-                ", ".join(map(spell, values))
-                for values in product(*map(row.sweep.__getitem__, side))
-            ],
-        )
-        for side in (keys[: len(keys) // 2], keys[len(keys) // 2 :])
-    ]
-
-
-def best_setting(row: Row) -> str:
-    """By mean validation accuracy."""
-    best = int(row.swept("validation_accuracy").argmax())
-    return spell_settings(row.finished[0].candidates[best].values)
-
-
-def _sweep(comparison: Comparison, row: Row) -> Table:
-    (down, sides), (across, heads) = sweep_axes(row)
-    cells = best_in_bold([figure([mean]) for mean in row.swept("validation_accuracy").flat])
-    rows = [
-        [side or marked(row), *cells[n * len(heads) : (n + 1) * len(heads)]]
-        for n, side in enumerate(sides)
-    ]
-    rows.append([CONTROL, *[figure([np.mean(comparison.validation_control)])] * len(heads)])
-    return Table(
-        f"sweep-{row.name}",
-        f"Mean validation accuracy in % of {marked(row)} on {comparison.title}. "
-        f"The best setting is {best_setting(row)}.",
-        [down or "Model", *heads],
-        rows,
-        [
-            "In the other tables, each fit uses the setting that is best on its own validation "
-            "pixels.",
-            *mark_notes([row]),
-        ],
-        groups=["", *[across] * len(heads)],
-        breaks=[len(sides)],
-    )
-
-
 def leading_tables(comparison: Comparison) -> Iterator[Table]:
     yield accuracy_table(comparison)
     yield from _ablations(comparison)
-    yield from (_sweep(comparison, row) for row in comparison.rows if row.sweep and row.finished)
+    yield from (
+        sweep_table(comparison, row) for row in comparison.rows if row.sweep and row.finished
+    )
     yield _costs(comparison)
 
 
@@ -303,7 +202,7 @@ def detailed_tables(comparison: Comparison) -> Iterator[Table]:
     for measure in CLASS_MEASURES:
         yield _per_class(comparison, measure)
         yield from published_classes(comparison, measure)
-    yield from _mcnemar(comparison)
+    yield from mcnemar_table(comparison)
     yield from _chosen(comparison)
     yield _samples(comparison)
 

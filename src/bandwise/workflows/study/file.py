@@ -1,5 +1,6 @@
 """The study file: its keys, and reading it. docs/study-file.md is the reference."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -243,12 +244,17 @@ def parse_study(content: Mapping[str, Any], name: str) -> StudyFile:
 
 def read_study(path: Path) -> StudyFile:
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        content = tomllib.loads(text)
     except UnicodeDecodeError:
         raise BandwiseError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().split("\n")[-1]
+        # Escapes show up what pasting brings along unseen, such as a no-break space.
+        shown = line[:200].encode("ascii", "backslashreplace").decode()
         raise BandwiseError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a path with "
-            "backslashes needs single ones, as in cube = 'C:\\data\\flight.hdr'."
+            f"{path} is not valid TOML: {error}.\n    {shown}\nWrite key = value, with plain "
+            "spaces and straight quotes. A path with backslashes needs single quotes."
         ) from None
     return parse_study(content, str(path))

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import inspect
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from types import CodeType, ModuleType
 
@@ -14,31 +15,32 @@ _SHARED = (_PACKAGE / "networks", _PACKAGE / "features")
 # Interfaces: what they give a model is among its settings.
 _INTERFACES = (_PACKAGE / "networks" / "spec.py", _PACKAGE / "models" / "contract.py")
 
+_Import = ast.Import | ast.ImportFrom
 _loaded: dict[ModuleType, tuple[object, str]] = {}
 
 
-def _imported_files(tree: ast.AST, file: Path, roots: list[Path]) -> Iterator[Path]:
-    for node in ast.walk(tree):
+def _imported_files(imports: list[_Import], file: Path, roots: list[Path]) -> Iterator[Path]:
+    for node in imports:
         if isinstance(node, ast.Import):
             names, bases = [alias.name for alias in node.names], roots
-        elif isinstance(node, ast.ImportFrom):
+        else:
             module = node.module or ""
             names = [module, *(f"{module}.{alias.name}" for alias in node.names)]
             bases = [file.parents[node.level - 1]] if node.level else roots
-        else:
-            continue
         for base in bases:
             for name in filter(None, names):
                 path = base.joinpath(*name.split("."))
                 yield from filter(Path.is_file, (path.with_suffix(".py"), path / "__init__.py"))
 
 
-def _without_prose(tree: ast.AST) -> str:
-    """Comments, docstrings and layout do not change a model."""
+@lru_cache(maxsize=256)
+def _parsed(source: bytes) -> tuple[list[_Import], str]:
+    """A file's imports, and its code without comments, docstrings and layout."""
+    tree = ast.parse(source)
     for node in ast.walk(tree):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             node.value = ast.Constant("")
-    return ast.unparse(tree)
+    return [node for node in ast.walk(tree) if isinstance(node, _Import)], ast.unparse(tree)
 
 
 def _file_sources(start: Path, depth: int) -> Iterator[str]:
@@ -47,12 +49,12 @@ def _file_sources(start: Path, depth: int) -> Iterator[str]:
     waiting, seen = [start], {start, *_INTERFACES}
     while waiting:
         file = waiting.pop()
-        tree = ast.parse(file.read_bytes())
-        for other in _imported_files(tree, file, roots):
+        imports, code = _parsed(file.read_bytes())
+        for other in _imported_files(imports, file, roots):
             if other not in seen and any(map(other.is_relative_to, folders)):
                 seen.add(other)
                 waiting.append(other)
-        yield _without_prose(tree)
+        yield code
 
 
 def _bytecode(code: CodeType) -> str:
