@@ -28,7 +28,8 @@ def assert_named(name, refusal):
 
 
 def test_gradients_reach_every_parameter_and_samples_stay_apart(name):
-    network, patch = build(name)
+    # In a clipped window VP-Hype has one token, which leaves its scan and attention idle.
+    network, patch = build(name, **{"windows": "padded"} if name == "vp-hype" else {})
     patches = torch.rand(4, 16, patch, patch)
     with torch.no_grad():
         for weight in network.parameters():
@@ -83,7 +84,16 @@ def test_a_size_is_taken_or_refused_by_name(name):
             logits(bands, patch)
         assert_named(name, refusal.value)
     usual = SMALL.get(name, {}).get("patch", SPECS[name].patch)
-    for bands, patch in (1, usual), (4, usual), (7, usual), (16, 1), (16, 2), (8, 3), (13, 4), (8, 16):
+    for bands, patch in (
+        (1, usual),
+        (4, usual),
+        (7, usual),
+        (16, 1),
+        (16, 2),
+        (8, 3),
+        (13, 4),
+        (8, 16),
+    ):
         try:
             assert logits(bands, patch).shape == (2, 5)
         except BandwiseError as refusal:

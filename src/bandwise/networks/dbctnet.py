@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bandwise.networks.layers.convolution import Conv3d
-from bandwise.networks.layers.linear import Linear
+from bandwise.networks.layers.attention import attend, join_heads
+from bandwise.networks.layers.linear import Linear, linear
 from bandwise.networks.layers.sharing import Dense
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import share_rows
@@ -24,8 +24,31 @@ def _activated(*layers: nn.Module) -> nn.Sequential:
     return nn.Sequential(*layers, nn.BatchNorm2d(_CHANNELS), nn.ReLU6())
 
 
-def _planar(inputs: int, outputs: int) -> Conv3d:
-    return Conv3d(inputs, outputs, (1, 3, 3), padding=(0, 1, 1), bias=False)
+class Planar(nn.Conv2d):
+    """A 3 x 3 convolution of tokens whose features are planes: (N, tokens, planes x pixels)."""
+
+    def __init__(self, inputs: int, outputs: int, patch: int) -> None:
+        super().__init__(inputs, outputs, 3, padding=1, bias=False)
+        self.patch = patch
+
+    def forward(self, input: Tensor) -> Tensor:
+        # With so few channels, the convolution's matrix is much the faster way to apply it.
+        impulses = torch.eye(input.shape[2], dtype=input.dtype, device=input.device)
+        responses = super().forward(impulses.view(-1, self.in_channels, self.patch, self.patch))
+        return linear(input, responses.flatten(1).T)
+
+
+class WholeDepth(nn.Conv2d):
+    """A depthwise 3 x 3 x depth convolution of (N, rows, columns, depth, channels)."""
+
+    def __init__(self, depth: int) -> None:
+        super().__init__(_CHANNELS * depth, _CHANNELS, 3, padding=1, groups=_CHANNELS)
+
+    def forward(self, input: Tensor) -> Tensor:
+        # A kernel filled out with zeros reads the input as it lies, which is faster than groups.
+        own = torch.eye(_CHANNELS, dtype=input.dtype, device=input.device)[:, None, :, None, None]
+        weight = (self.weight[:, :, None] * own).flatten(1, 2)
+        return functional.conv2d(input.flatten(3).movedim(3, 1), weight, self.bias, padding=1)
 
 
 class Spectral(nn.Module):
@@ -40,7 +63,7 @@ class Spectral(nn.Module):
     def forward(self, spectra: Tensor) -> Tensor:
         maps = self.opening(spectra[:, None]).contiguous(memory_format=torch.channels_last)
         # Padded to one length, the four groups fill the processor's registers together.
-        parts = list(self.groups.parameters())
+        parts: list[Tensor] = list(self.groups.parameters())
         weight = torch.cat([functional.pad(w, [7 - w.shape[2] // 2] * 2) for w in parts[0::2]])
         filtered = functional.conv2d(
             maps, weight[:, :, None], torch.cat(parts[1::2]), padding=(0, 7), groups=_CHANNELS
@@ -50,28 +73,27 @@ class Spectral(nn.Module):
 
 
 class Encoder(nn.Module):
-    """On (N, 1, depth, patch, patch). A token is one depth, and its features are the pixels."""
+    """On (N, depth, pixels). A token is one depth, and its features are the pixels."""
 
     def __init__(self, patch: int) -> None:
         super().__init__()
-        self.projection = _planar(1, 6)
+        self.projection = Planar(1, 6, patch)
         self.shorten = nn.Conv2d(4, 4, (3, 1), (4, 1), (1, 0), groups=4, bias=False)
-        self.output = _planar(2, 1)
-        self.norm = nn.LayerNorm([patch, patch])
-        self.feed_forward = _planar(1, 1)
+        self.output = Planar(2, 1, patch)
+        self.norm = nn.LayerNorm(patch * patch)
+        self.feed_forward = Planar(1, 1, patch)
         self.dropout = nn.Dropout(0.1)
 
-    def forward(self, volumes: Tensor) -> Tensor:
-        parts = self.dropout(self.projection(volumes)).flatten(3).contiguous()
-        keys, values = self.shorten(parts[:, 2:]).chunk(2, 1)
-        mixed = functional.scaled_dot_product_attention(parts[:, :2], keys, values)
-        mixed = torch.unflatten(mixed, 3, volumes.shape[3:])
-        volumes = volumes + self.norm(self.dropout(self.output(mixed)))
-        return volumes.add(self.dropout(functional.relu6(self.feed_forward(volumes))))
+    def forward(self, tokens: Tensor) -> Tensor:
+        planes = self.dropout(self.projection(tokens)).unflatten(2, (6, -1))
+        keys, values = join_heads(self.shorten(planes[:, :, 2:].transpose(1, 2))).chunk(2, 2)
+        mixed = attend(planes[:, :, :2].flatten(2), keys, values, heads=2)
+        tokens = tokens.add(self.norm(self.dropout(self.output(mixed))))
+        return tokens.add(self.dropout(functional.relu6(self.feed_forward(tokens))))
 
 
 class DbctNet(nn.Module):
-    dense_gain = 1.2
+    dense_gain = 1.3
 
     def __init__(self, bands: int, patch: int, classes: int) -> None:
         super().__init__()
@@ -81,12 +103,10 @@ class DbctNet(nn.Module):
         self.spectral = Spectral()
         self.local = nn.Conv3d(_CHANNELS, _CHANNELS, 3, padding=1, groups=_CHANNELS)
         self.local_mix = _activated(nn.Conv2d(_CHANNELS, _CHANNELS, 1))
-        # A 3-D kernel that spans the whole depth is a 2-D one with that depth for channels.
-        self.local_output = _activated(
-            nn.Conv2d(_CHANNELS * depth, _CHANNELS, 3, padding=1, groups=_CHANNELS)
-        )
+        self.local_output = _activated(WholeDepth(depth))
         self.squeeze = nn.Conv2d(_CHANNELS, 1, (1, 7), padding=(0, 3))
         self.encoder = Encoder(patch)
+        # A 3-D kernel that spans the whole depth is a 2-D one with that depth for channels.
         self.encoder_output = _activated(nn.Conv2d(depth, _CHANNELS, 3, padding=1))
         self.fusion = _activated(nn.Conv2d(2 * _CHANNELS, _CHANNELS, 1))
         self.head = Linear(_CHANNELS, classes)
@@ -94,9 +114,10 @@ class DbctNet(nn.Module):
     def _classify(self, features: Tensor, squeezed: Tensor) -> Tensor:
         """From (N, channels, pixels, depth), with 16 channels and with one."""
         plane = (self.patch, self.patch)
-        near = self.local(torch.unflatten(features, 2, plane)).flatten(2, 3)
-        local = (features + self.local_mix(near)).transpose(2, 3).flatten(1, 2).unflatten(2, plane)
-        encoded = self.encoder(torch.unflatten(squeezed.transpose(2, 3), 3, plane))[:, 0]
+        volumes = torch.unflatten(features.movedim(1, 3), 1, plane)
+        near = self.local(volumes.movedim(4, 1)).movedim(1, 4).flatten(1, 2)
+        local = volumes + self.local_mix(near.movedim(3, 1)).movedim(1, 3).unflatten(1, plane)
+        encoded = self.encoder(squeezed[:, 0].transpose(1, 2)).unflatten(2, plane)
         both = torch.cat([self.local_output(local), self.encoder_output(encoded)], 1)
         logits: Tensor = self.head(self.fusion(both).mean((2, 3)))
         return logits

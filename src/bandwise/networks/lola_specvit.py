@@ -108,11 +108,15 @@ class SqueezeExcite(nn.Module):
         return maps * scales[..., None, None]
 
 
-class Stage(nn.Sequential):
+class Stage(nn.Module):
     """Blocks, applied to maps (N, width, H, W)."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        tokens: Tensor = super().forward(input.permute(0, 2, 3, 1).contiguous())
+    def __init__(self, *blocks: nn.Module) -> None:
+        super().__init__()
+        self.blocks = nn.Sequential(*blocks)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        tokens: Tensor = self.blocks(maps.permute(0, 2, 3, 1).contiguous())
         return tokens.permute(0, 3, 1, 2)
 
 

@@ -18,7 +18,7 @@ from bandwise.networks.spec import NetworkSpec
 
 
 class Morphology(nn.Module):
-    """The released "erosion" and "dilation", which are linear filters with no minimum or maximum."""
+    """The released "erosion" and "dilation": linear filters, with no minimum or maximum."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

@@ -38,7 +38,7 @@ class SimPool(nn.Module):
         values: Tensor = self.norm(tokens)
         # With one query, the key map can act on it instead of on every token.
         query: Tensor = self.query(tokens.mean(1, keepdim=True)) @ self.key.weight
-        return (query @ values.transpose(1, 2) / _WIDTH**0.5).softmax(2) @ values
+        return torch.softmax(query @ values.transpose(1, 2) / _WIDTH**0.5, 2) @ values
 
 
 class Affine(nn.Module):

@@ -152,14 +152,22 @@ def _write(path: Path, fitted: FittedModel, classifier: NetworkClassifier) -> No
         opset_version=_OPSET,
         dynamo=True,
         verbose=False,
+        # Its rules drop an added 1e-8 as if it were zero. A runtime optimises when it loads.
+        optimize=False,
     )
     assert program is not None
-    # Each node carries a stack trace, with paths on this computer.
     for node in program.model.graph.all_nodes():
+        # Each node carries a stack trace, with paths on this computer.
         node.metadata_props.clear()
+        # A convolution with no bias is given one of zeros, which in 3-D has the wrong shape.
+        bias = node.inputs[2] if node.op_type == "Conv" and len(node.inputs) == 3 else None
+        if bias is not None and (maker := bias.producer()) and maker.op_type == "Expand":
+            node.replace_input_with(2, None)
+    converter = import_extra("onnxscript", "onnx", "Exporting")
+    converter.optimizer.remove_unused_nodes(program.model)
     program.model.graph.metadata_props.clear()
     program.model.metadata_props.update(_metadata(fitted, classifier))
-    import_extra("onnxscript", "onnx", "Exporting").ir.save(program.model, path, format="protobuf")
+    converter.ir.save(program.model, path, format="protobuf")
 
 
 def _network(fitted: FittedModel, subject: str) -> NetworkClassifier:
@@ -194,7 +202,7 @@ def export(
         subject = f"the {fitted.name} model in {model}"
     else:
         check_outputs([out], [], overwrite=overwrite)
-        fitted, subject = model.fitted, f"a {model.name} model"
+        fitted, subject = model.fitted, f"this {model.name} model"
     classifier = _network(fitted, subject)
     for module in "onnx", "onnxscript", "onnxruntime":
         import_extra(module, "onnx", "Exporting")

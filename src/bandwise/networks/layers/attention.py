@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bandwise.networks.layers.linear import Linear
+from bandwise.networks.layers.linear import Linear, runs_eagerly_on_cpu
+
+_REGISTER = 16
 
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:
@@ -31,11 +33,16 @@ def attend(
     The default scale is one over the root of a head's width.
     """
     queries, keys, values = (split_heads(part, heads) for part in (queries, keys, values))
-    return join_heads(
-        functional.scaled_dot_product_attention(
-            queries, keys, values, attn_mask=bias, dropout_p=dropout, scale=scale
-        )
+    width = queries.shape[3]
+    scale = width**-0.5 if scale is None else scale
+    if runs_eagerly_on_cpu(queries) and width % _REGISTER > 8 and queries.shape[2] >= 64:
+        # Zeros change no product, and heads that fill their registers take a third less time.
+        spare = (0, -width % _REGISTER)
+        queries, keys, values = (functional.pad(part, spare) for part in (queries, keys, values))
+    mixed = functional.scaled_dot_product_attention(
+        queries, keys, values, attn_mask=bias, dropout_p=dropout, scale=scale
     )
+    return join_heads(mixed if mixed.shape[3] == width else mixed[..., :width])
 
 
 class Attention(nn.Module):
