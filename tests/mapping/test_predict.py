@@ -55,6 +55,8 @@ def test_predict_writes_its_outputs_and_nothing_else(cli, scene, out):
     np.testing.assert_array_equal(read_band(out), scene.mapped.ids)
     confidence = read_band(out.with_name("map-confidence.tif"))
     np.testing.assert_allclose(confidence, scene.mapped.confidence, atol=1e-4)
+    again = cli("predict", scene.model, scene.cube, "--out", out, "--overwrite")
+    assert "map-confidence.tif is from an earlier run" in again.err
 
 
 @pytest.mark.parametrize(

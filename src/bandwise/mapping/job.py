@@ -32,12 +32,13 @@ from bandwise.scene.bands import spectral_shift
 from bandwise.scene.class_map import map_tags
 from bandwise.scene.cube import Cube
 from bandwise.scene.grid import Window
-from bandwise.scene.legend import LabelClass
 
 if TYPE_CHECKING:
     from bandwise.mapping.workers import Cluster
 
-UNKNOWN_COLOUR = (40, 40, 40)
+# What tracing polygons and sieving add to the process, mostly by the libraries that they load.
+_POLYGON_BYTES = 180_000_000
+_SIEVE_BYTES = 150_000_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ class Outputs:
     def files(self) -> list[Path]:
         """Every file that belongs to these outputs, sidecars included."""
         return [file for path in self.paths for file in files_of(path)]
+
+    def memory(self, min_pixels: int) -> int:
+        """Bytes that writing these needs, beyond what writing any GeoTIFF does."""
+        polygons = self.map.suffix.lower() == ".gpkg"
+        return _POLYGON_BYTES * polygons + _SIEVE_BYTES * (min_pixels > 1)
 
     def inside(self, folder: Path) -> "Outputs":
         paths = self.map, self.confidence, self.probabilities
@@ -141,14 +147,13 @@ def _write_outputs(
     memory: int,
 ) -> tuple[Counter[int], list[str]]:
     legend, grid = fitted.legend, cube.grid
-    unknown = LabelClass(legend.unknown, "unknown", UNKNOWN_COLOUR)
     ids = Raster(
         grid,
         legend.dtype,
         legend.nodata,
         partial(store.read, "ids"),
         ("class",),
-        tuple(sorted((*legend, unknown), key=lambda entry: entry.id)),
+        legend.with_unknown.classes,
         map_tags(legend, fitted.trained, cube),
     )
     with ExitStack() as stack:
@@ -220,7 +225,8 @@ def map_to_files(
             log.info(f"Resuming: {share:.0%} of the map was finished by an earlier run.")
 
         warm_up(classifier)
-        room = room_within(memory) // (cluster.threads if cluster else 1)
+        room = room_within(memory) - outputs.memory(min_pixels)
+        room //= cluster.threads if cluster else 1
         plan = make_plan(
             matched, classifier, len(legend), room, tile_size=tile_size, separate=bool(cluster)
         )

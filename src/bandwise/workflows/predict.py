@@ -26,6 +26,8 @@ from bandwise.scene.open_cube import open_cube
 if TYPE_CHECKING:
     from bandwise.workflows.model import Model
 
+_ENDS = ("-confidence", "-probabilities")
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -63,7 +65,7 @@ class _Target:
 def _outputs(
     sources: list[str], out: Path, format: str | None, confidence: bool, probabilities: bool
 ) -> list[Outputs]:
-    extras = ["-confidence" * confidence, "-probabilities" * probabilities]
+    extras = [_ENDS[0] * confidence, _ENDS[1] * probabilities]
     ending = f".{(format or 'tif').lower().lstrip('.')}"
     if out.is_dir() or not out.suffix or (len(sources) > 1 and out.suffix.lower() not in ENDINGS):
         stems = distinct_stems(sources, list(dict.fromkeys(["", *extras])))
@@ -167,7 +169,8 @@ def predict(
                 return None
             for note in cube.notes:
                 log.info(note)
-            limit = check_memory(budget, cube, fitted, tile_size=tile_size)
+            extra = final.memory(min_pixels)
+            limit = check_memory(budget, cube, fitted, extra=extra, tile_size=tile_size)
             with workspace(final.map) as work:
                 # Another run may have finished since the first look.
                 target.check(cube.files, overwrite=overwrite)
@@ -185,6 +188,10 @@ def predict(
                 if len(targets) > 1:
                     target.receipt.write_text(f"{target.stamp(staged)} {version}", encoding="utf-8")
                 publish(work.staged, final.map.parent, [file.name for file in final.files])
+            for end in _ENDS:
+                old = final.map.with_name(f"{final.map.stem}{end}.tif")
+                if old.exists() and not any(old in other.outputs.paths for other in targets):
+                    log.info(f"{old} is from an earlier run, and may not match the new map.")
             return summary
 
         results = []
