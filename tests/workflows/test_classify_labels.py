@@ -59,7 +59,11 @@ def test_a_lone_corner_pixel_is_a_class_that_is_not_assessed(tmp_path, cli, scen
 
     assert cli("predict", out / "model.safetensors", cube, "--out", tmp_path / name).status == 0
     assert names[0] in mapped(tmp_path / name)[1].names
+    # The map's ids were numbered by sorting its names, so another file's numbers say nothing.
     truth = write_raster(tmp_path / "truth.tif", ids)
+    assert "no class in common" in cli("evaluate", tmp_path / name, "--labels", truth).err
+    entries = "".join(f'<paletteEntry value="{i}" label="crop {i}"/>' for i in (1, 2, 3))
+    (tmp_path / "truth.qml").write_text(f"<qgis>{entries}</qgis>")
     result = json.loads(cli("evaluate", tmp_path / name, "--labels", truth, "--json").out)
     assert result["training_pixels_left_out"] == 9 * len(corners)
     assert result["overall_accuracy"] > 0.9

@@ -18,7 +18,7 @@ from bandwise.workflows.evaluate import evaluate
 from bandwise.workflows.sample import sample
 from tests.label_files import GRID, UTM, block, frame, write_raster
 
-LEGEND = Legend.of([1, 2, 3], {1: "water", 2: "oak", 3: "ash"})
+LEGEND = Legend.of([1, 2, 3], {1: "water", 2: "oak", 3: "ash"}, own_ids=False)
 TRUTH = np.repeat(np.array([[1, 2, 3]], np.uint8), 10, axis=1).repeat(20, axis=0)
 
 
@@ -31,7 +31,8 @@ def write_map(path, values, training=None, transform=UTM):
     """A map as Bandwise records it."""
     cube = open_cube(write_raster(path.with_name("cube.tif"), np.ones((2, 20, 30), np.uint8)))
     trained = None if training is None else TrainedPixels.of("", read_labels(training, GRID))
-    return write_raster(path, values, transform, nodata=0, tags=map_tags(LEGEND, trained, cube))
+    legend = LEGEND if training is None else Legend.of(LEGEND.ids)
+    return write_raster(path, values, transform, nodata=0, tags=map_tags(legend, trained, cube))
 
 
 def test_another_tools_map_against_scikit_learn(tmp_path, cli):
@@ -143,6 +144,8 @@ def test_the_design_survives_editing_and_other_formats(tmp_path, campaign):
     path, points = campaign
     expected = evaluate(path, points)["area_weighted"]
     assert expected["points"] == 90
+    numbers = points.assign(reference=TRUTH[points.pixel_row, points.pixel_col])
+    assert evaluate(path, numbers)["area_weighted"] == expected
     edited = points.sort_values("reference").to_crs(4326).assign(notes="seen")
     edited.loc[edited.reference == "oak", "reference"] = "2"
     edited.to_file(tmp_path / "a.shp")

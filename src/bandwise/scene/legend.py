@@ -2,7 +2,7 @@
 
 import colorsys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -40,6 +40,8 @@ class LabelClass:
     id: int
     name: str
     colour: Colour
+    own_id: bool = True
+    """False where the id was made up for a name, and so means nothing in any other file."""
 
     @property
     def named(self) -> bool:
@@ -59,11 +61,15 @@ class Legend:
         ids: Iterable[int],
         names: Mapping[int, str] | None = None,
         colours: Mapping[int, Colour] | None = None,
+        *,
+        own_ids: bool = True,
     ) -> "Legend":
         names, colours = names or {}, colours or {}
         return cls(
             tuple(
-                LabelClass(i, names.get(i, f"class {i}"), colours.get(i, default_colour(position)))
+                LabelClass(
+                    i, names.get(i, f"class {i}"), colours.get(i, default_colour(position)), own_ids
+                )
                 for position, i in enumerate(sorted({int(i) for i in ids}))
             )
         )
@@ -114,7 +120,7 @@ class Legend:
     @cached_property
     def with_unknown(self) -> "Legend":
         """Every value that a map shows. Take `dtype` and `nodata` from this legend, not that."""
-        rejected = LabelClass(self.unknown, "unknown", UNKNOWN_COLOUR)
+        rejected = LabelClass(self.unknown, "unknown", UNKNOWN_COLOUR, own_id=False)
         return Legend(tuple(sorted([*self, rejected], key=lambda entry: entry.id)))
 
     def to_ids(self, positions: Integers) -> Integers:
@@ -122,8 +128,17 @@ class Legend:
         return np.append(self.ids, self.unknown).astype(self.dtype)[positions]
 
     def to_json(self) -> list[dict[str, Any]]:
-        return [asdict(entry) for entry in self]
+        return [
+            {"id": entry.id, "name": entry.name, "colour": entry.colour}
+            | ({} if entry.own_id else {"own_id": False})
+            for entry in self
+        ]
 
     @classmethod
     def from_json(cls, stored: list[dict[str, Any]]) -> "Legend":
-        return cls(tuple(LabelClass(e["id"], e["name"], tuple(e["colour"])) for e in stored))
+        return cls(
+            tuple(
+                LabelClass(e["id"], e["name"], tuple(e["colour"]), e.get("own_id", True))
+                for e in stored
+            )
+        )

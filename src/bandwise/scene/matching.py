@@ -9,9 +9,10 @@ from itertools import count, islice
 import numpy as np
 
 from bandwise.errors import BandwiseError
-from bandwise.scene.labels import Labels
+from bandwise.scene.labels import Audit, Labels
 from bandwise.scene.legend import LabelClass, Legend, default_colour
 
+NUMBERED = "The file gives no ids, so classes are numbered by name"
 _NO_DATA = r"no ?data|background|masked( pixels)?"
 _NO_CLASS = rf"{_NO_DATA}|un(classified|labell?ed|defined|known|assigned)|none|class 0"
 
@@ -35,12 +36,12 @@ def listed(items: Iterable[object], most: int = 12) -> str:
 
 
 def match_classes(
-    known: Legend, known_name: str, other: Legend, other_name: str, *, own_ids: bool = True
+    known: Legend, known_name: str, other: Legend, other_name: str, *, ids_agreed: bool
 ) -> tuple[Legend, list[int], list[str]]:
     """The known legend grown by the other's classes, each of those classes' id in it, and notes.
 
-    Classes match by name, and by id where either has no name. `own_ids` is false where the ids
-    of either side were made up for names, and so mean nothing to the other.
+    Classes match by name. Where either has none they match by id, unless that id was made up for
+    a name. `ids_agreed` says that the other's numbers were copied from the known legend.
     """
     by_name = {name_key(entry.name): entry for entry in reversed(known.classes) if entry.named}
     by_id = {entry.id: entry for entry in known}
@@ -51,21 +52,22 @@ def match_classes(
         # A column of names may hold a typed number too.
         typed = int(entry.name) if re.fullmatch(r"-?\d{1,10}", entry.name) else None
         twin = by_id.get(entry.id)
+        comparable = entry.own_id and (ids_agreed or twin is None or twin.own_id)
         if twin is not None and name_key(twin.name) == name_key(entry.name):
             match = twin
         elif entry.named and name_key(entry.name) in by_name:
             match = by_name[name_key(entry.name)]
         elif typed in by_id:
             match = by_id[typed]
-        elif twin is not None and own_ids and not (entry.named and twin.named):
+        elif twin is not None and comparable and not (entry.named and twin.named):
             match = twin
             by_number.append(f"{entry.id} = {entry.name if entry.named else twin.name}")
         else:
-            new = entry.id if own_ids and twin is None else next(spare)
+            new = entry.id if entry.own_id and twin is None else next(spare)
             colour = entry.colour
             if any(colour == taken.colour for taken in known):
                 colour = default_colour(len(known) + len(added))
-            match = LabelClass(new, entry.name, colour)
+            match = LabelClass(new, entry.name, colour, entry.own_id and new == entry.id)
             added.append(match)
         ids.append(match.id)
     if len(added) == len(other):
@@ -83,10 +85,11 @@ def match_classes(
     return Legend(tuple(sorted([*known, *added], key=lambda entry: entry.id))), ids, notes
 
 
-def recoded(labels: Labels, legend: Legend, name: str, *, own_ids: bool = True) -> Labels:
+def recoded(labels: Labels, legend: Legend, name: str, *, ids_agreed: bool = False) -> Labels:
     """The labels with another file's ids, and with its legend grown by the classes it lacks."""
-    own_ids = own_ids and labels.audit.counts.get("own_ids", True)
-    grown, ids, notes = match_classes(legend, name, labels.legend, labels.name, own_ids=own_ids)
-    return replace(
-        labels, ids=np.array(ids)[labels.targets], legend=grown, audit=labels.audit.plus(*notes)
+    grown, ids, notes = match_classes(
+        legend, name, labels.legend, labels.name, ids_agreed=ids_agreed
     )
+    kept = (note for note in labels.audit.notes if not note.startswith(NUMBERED))
+    audit = Audit((*kept, *notes), labels.audit.counts)
+    return replace(labels, ids=np.array(ids)[labels.targets], legend=grown, audit=audit)

@@ -76,7 +76,7 @@ def labels_of_dataset(source: Any, cube: Cube | Grid) -> Labels | None:
 
 def pair_labels(train: Labels, test: Labels) -> tuple[Labels, Labels]:
     """Give training and test labels one legend, and take shared pixels out of the test set."""
-    test = recoded(test, train.legend, train.name, own_ids=train.audit.counts.get("own_ids", True))
+    test = recoded(test, train.legend, train.name)
     shared = np.isin(test.flat, train.flat, assume_unique=True)
     if shared.all():
         raise BandwiseError(

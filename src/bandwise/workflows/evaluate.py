@@ -58,7 +58,8 @@ def evaluate(
     reference = read_labels(
         source, grid, field=label_field, group_field=group_field, unlabelled=unlabelled
     )
-    checks = [_check(opened, reference) for opened in maps]
+    design = Design.recorded_in(source) if isinstance(source, Features) else None
+    checks = [_check(opened, reference, design is not None) for opened in maps]
     has_data = np.all([check.has_data for check in checks], axis=0)
     trained = np.any([check.trained for check in checks], axis=0) & has_data
     tested = has_data & ~trained
@@ -86,7 +87,6 @@ def evaluate(
         for opened in maps
         if opened.trained is None
     ]
-    design = Design.recorded_in(source) if isinstance(source, Features) else None
     results = []
     for check in checks:
         areas = mapped_areas(check.class_map)
@@ -110,7 +110,7 @@ def evaluate(
     return result | {"notes": notes}
 
 
-def _check(class_map: ClassMap, reference: Labels) -> _Checked:
+def _check(class_map: ClassMap, reference: Labels, sampled: bool) -> _Checked:
     shown = class_map.shown
     rows, columns, inside = ground.carry(
         reference.rows, reference.columns, reference.grid, class_map.grid
@@ -120,7 +120,7 @@ def _check(class_map: ClassMap, reference: Labels) -> _Checked:
     trained = np.zeros(len(reference), bool)
     if class_map.trained is not None:
         trained = class_map.trained.holds(reference)
-    matched = recoded(reference, shown, class_map.name)
+    matched = recoded(reference, shown, class_map.name, ids_agreed=sampled)
     return _Checked(
         class_map, matched, shown.ids.take(positions, mode="clip"), positions < len(shown), trained
     )
@@ -196,6 +196,11 @@ def _area_weighted(
         notes.append(
             f"No checked point is mapped as: {listed(unsampled)}. The estimates cover only the "
             f"other {estimate['share_of_map_covered']:.1%} of the map."
+        )
+    if unseen := [c["name"] for c in estimate["classes"] if c["area"] == 0 < c["mapped_area"]]:
+        notes.append(
+            f"No point was found to be: {listed(unseen)}. An estimate of 0 +- 0 means too rare for "
+            "this sample, not absent."
         )
     if estimate["overall_accuracy_margin"] is None:
         notes.append("Intervals need at least two checked points in each mapped class.")

@@ -23,7 +23,7 @@ def expected():
 
 
 @pytest.mark.parametrize("crs", [32633, 4326, 3035])
-@pytest.mark.parametrize("suffix", [None, ".gpkg", ".shp", ".geojson"])
+@pytest.mark.parametrize("suffix", [None, ".gpkg", ".shp", ".geojson", ".fgb"])
 def test_formats_and_systems_give_the_same_labels(tmp_path, suffix, crs):
     source = frame([*SHAPES[:3], block(19, 29, 1, 1)], crop=NAMES, notes="x").to_crs(crs)
     if suffix:
@@ -133,6 +133,7 @@ def test_shapes_drawn_over_an_image_with_no_georeference(down):
     ("attributes", "ids", "names"),
     [
         ({"class": ["3", "3.0", "300", " 0"]}, [0, 3, 300], ["class 0", "class 3", "class 300"]),
+        ({"site": ["n"] * 4, "kind": list("aabb")}, [1, 2], ["a", "b"]),
         ({"id": [7, 7, 9, 9]}, [7, 9], ["class 7", "class 9"]),
         ({"kind": ["Oak", "oak. ", "Oak", "ash"], "area": [1.5, 2, 3, 4]}, [1, 2], ["ash", "Oak"]),
         ({"class_id": [5, 5, 2, 2], "class_name": list("aabb")}, [2, 5], ["b", "a"]),

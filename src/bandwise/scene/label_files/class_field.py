@@ -12,7 +12,7 @@ from bandwise.arrays import Array, Integers, Mask
 from bandwise.errors import BandwiseError
 from bandwise.scene.label_files.features import Features
 from bandwise.scene.legend import MAX_CLASSES, MAX_ID, Legend
-from bandwise.scene.matching import listed, name_key
+from bandwise.scene.matching import NUMBERED, listed, name_key
 
 DESIGN_FIELDS = ("stratum", "n_pixels", "n_drawn", "pixel_row", "pixel_col")
 """The attributes in which a drawn sample records its design."""
@@ -110,7 +110,6 @@ class Classes:
     labelled: Mask
     legend: Legend
     field: str
-    own_ids: bool
     notes: tuple[str, ...]
 
 
@@ -156,6 +155,7 @@ def read_classes(
             if name and not (column.numeric and name == str(i))
         },
         {i: colour for i, (_, colour) in zip(ids, shown, strict=True) if colour is not None},
+        own_ids=own_ids,
     )
     partner = f", with {'names' if column.numeric else 'ids'} from {twin!r}" if twin else ""
     notes = [
@@ -164,11 +164,11 @@ def read_classes(
     ]
     if not own_ids:
         numbered = listed(f"{entry.id} {entry.name}" for entry in legend)
-        notes.append(f"The file gives no ids, so classes are numbered by name: {numbered}.")
+        notes.append(f"{NUMBERED}: {numbered}.")
     if column.respelled:
         notes.append(f"Read {listed(column.respelled)}.")
     labelled = np.array([*kept, False])[column.codes]
-    return Classes(np.array(ids)[column.codes], labelled, legend, field, own_ids, tuple(notes))
+    return Classes(np.array(ids)[column.codes], labelled, legend, field, tuple(notes))
 
 
 def _natural(text: str) -> list[str | int]:
@@ -213,6 +213,8 @@ def _choose_field(features: Features, group_field: str | None) -> str:
             if column.values and not column.measured
             if likely or _CODES.search(name_key(name)) or not column.serial
         ]
+        # A field that is the same everywhere is no rival to one that varies.
+        usable = [name for name in usable if len(columns[name].values) > 1] or usable
         if usable and all(columns[name].twin_of(columns[usable[0]]) for name in usable):
             return next((name for name in usable if not columns[name].numeric), usable[0])
         if usable:

@@ -76,7 +76,6 @@ def feature_labels(
         f"Used {used.sum():,} of {total:,} {'pixels' if features.by_region else 'features'}"
         + ("." if used.all() else f"; {(~used).sum():,} are unusable."),
         field=classes.field,
-        own_ids=classes.own_ids,
         unlabelled=unlabelled,
         features=total,
         features_used=int(used.sum()),

@@ -54,6 +54,7 @@ def raster_labels(raster: IdRaster, grid: Grid, unlabelled: list[str] | None) ->
             packed,
             {i: f"#{value:06x}" for i, value in packed.items()},
             {i: _unpack(value) for i, value in packed.items()},
+            own_ids=False,
         )
     else:
         legend = Legend.of(present, raster.names, raster.colours)
@@ -63,7 +64,6 @@ def raster_labels(raster: IdRaster, grid: Grid, unlabelled: list[str] | None) ->
         f"Taken as unlabelled: {', '.join(shown) or 'no value'}.{remark} "
         "Change this with --unlabelled VALUE or --unlabelled none.",
         unlabelled=shown if raster.coloured else [int(v) if v == int(v) else v for v in blank],
-        own_ids=not raster.coloured,
     )
     if ground.offset(raster.grid, grid) is None:
         audit = audit.plus(
