@@ -7,6 +7,7 @@ need it are spelled out here in LLVM's portable vector instructions. A `Block` i
 
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import binding, ir
@@ -19,11 +20,13 @@ if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 
 LANES = 32
-ROWS = 8 if "+avx512f" in _FEATURES else 3
-"""As many rows as leave registers free for the factors."""
+# A product sums ROWS x _SPAN values at a time: as many as leave registers for its factors.
+ROWS, _SPAN = (8, 32) if "+avx512f" in _FEATURES else (6, 16)
 
 _FLOAT, _INDEX, _WORD = ir.FloatType(), ir.IntType(64), ir.IntType(32)
-_ROW, _WHOLE = ir.VectorType(_FLOAT, LANES), ir.VectorType(_FLOAT, ROWS * LANES)
+# Not one long vector: LLVM breaks that into scalars unless its length is a power of two.
+_PART, _PARTS_IN_ROW = ir.VectorType(_FLOAT, _SPAN), LANES // _SPAN
+_WHOLE = ir.ArrayType(_PART, ROWS * _PARTS_IN_ROW)
 _FUSE = ("contract",)
 
 Value = Any
@@ -38,26 +41,16 @@ _block = _BlockType("Block")
 register_model(_BlockType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _WHOLE))
 
 
-def _shuffle(builder: Value, first: Value, second: Value, lanes: list[int]) -> Value:
-    return builder.shuffle_vector(first, second, ir.VectorType(_WORD, len(lanes))(lanes))
+def _spread(builder: Value, scalar: Value) -> Value:
+    one = builder.insert_element(_PART(None), scalar, _WORD(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_WORD, _SPAN)(None))
 
 
-def _spread(builder: Value, scalar: Value, lanes: int) -> Value:
-    one = builder.insert_element(ir.VectorType(_FLOAT, 1)(None), scalar, _WORD(0))
-    return _shuffle(builder, one, one, [0] * lanes)
-
-
-def _split(builder: Value, block: Value) -> list[Value]:
-    starts = range(0, ROWS * LANES, LANES)
-    return [_shuffle(builder, block, block, [*range(start, start + LANES)]) for start in starts]
-
-
-def _join(builder: Value, rows: list[Value]) -> Value:
-    while len(rows) > 1:
-        lanes = [*range(2 * rows[0].type.count)]
-        pairs = zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
-        rows = [_shuffle(builder, first, second, lanes) for first, second in pairs]
-    return _shuffle(builder, rows[0], rows[0], [*range(ROWS * LANES)])
+def _split(builder: Value, value: Value) -> list[Value]:
+    """The parts, row by row, of a block or of a float that fills one."""
+    if value.type != _WHOLE:
+        return [_spread(builder, value)] * int(_WHOLE.count)
+    return [builder.extract_value(value, part) for part in range(_WHOLE.count)]
 
 
 def _pointer(builder: Value, address: Value) -> Value:
@@ -74,8 +67,12 @@ def _row_pointers(builder: Value, address: Value, stride: Value, count: Value) -
     return [_pointer(builder, builder.add(address, builder.mul(row, stride))) for row in rows]
 
 
-def _load_row(builder: Value, pointer: Value) -> Value:
-    return builder.load(builder.bitcast(pointer, _ROW.as_pointer()), align=4)
+def _part_pointers(builder: Value, *place: Value) -> list[Value]:
+    return [
+        builder.bitcast(builder.gep(row, [_INDEX(first)]), _PART.as_pointer())
+        for row in _row_pointers(builder, *place)
+        for first in range(0, LANES, _SPAN)
+    ]
 
 
 def _call(builder: Value, name: str, result: Value, *arguments: Value, **flags: Any) -> Value:
@@ -96,13 +93,11 @@ def _operation(define: Callable[..., tuple[Any, Any]]) -> Callable[..., Any]:
     return operation
 
 
-def _whole(builder: Value, value: Value) -> Value:
-    return value if value.type == _WHOLE else _spread(builder, value, ROWS * LANES)
-
-
 @_operation
 def filled(context: Any, value: Any) -> tuple[Any, Any]:
-    return _typed(_block, (value,), _whole)
+    return _typed(
+        _block, (value,), lambda builder, v: cgutils.pack_array(builder, _split(builder, v))
+    )
 
 
 @_operation
@@ -110,7 +105,9 @@ def load(context: Any, address: Any, stride: Any, count: Any) -> tuple[Any, Any]
     """`count` rows that lie `stride` apart."""
 
     def emit(builder: Value, *place: Value) -> Value:
-        return _join(builder, [_load_row(builder, row) for row in _row_pointers(builder, *place)])
+        return cgutils.pack_array(
+            builder, [builder.load(at, align=4) for at in _part_pointers(builder, *place)]
+        )
 
     return _typed(_block, (address, stride, count), emit)
 
@@ -118,10 +115,10 @@ def load(context: Any, address: Any, stride: Any, count: Any) -> tuple[Any, Any]
 @_operation
 def store(context: Any, block: Any, address: Any, stride: Any, count: Any) -> tuple[Any, Any]:
     def emit(builder: Value, block: Value, *place: Value) -> None:
-        pairs = zip(_split(builder, block), _row_pointers(builder, *place), strict=True)
+        pairs = zip(_split(builder, block), _part_pointers(builder, *place), strict=True)
         # Backwards, so that the last real row overwrites its repeats.
-        for row, pointer in reversed(list(pairs)):
-            builder.store(row, builder.bitcast(pointer, _ROW.as_pointer()), align=4)
+        for part, pointer in reversed(list(pairs)):
+            builder.store(part, pointer, align=4)
 
     return _typed(types.void, (block, address, stride, count), emit)
 
@@ -151,15 +148,18 @@ def multiply_add(
     def emit(builder: Value, block: Value, *arguments: Value) -> Value:
         left, stride, count, step, right, depth = arguments
         lefts, right = _row_pointers(builder, left, stride, count), _pointer(builder, right)
-        sums = [cgutils.alloca_once_value(builder, row) for row in _split(builder, block)]
-        with cgutils.for_range(builder, depth) as loop:
-            row = _load_row(builder, builder.gep(right, [builder.mul(loop.index, _INDEX(LANES))]))
-            offset = builder.mul(loop.index, step)
-            for total, pointer in zip(sums, lefts, strict=True):
-                factor = _spread(builder, builder.load(builder.gep(pointer, [offset])), LANES)
-                product = builder.fmul(factor, row, flags=_FUSE)
-                builder.store(builder.fadd(builder.load(total), product, flags=_FUSE), total)
-        return _join(builder, [builder.load(total) for total in sums])
+        sums = [cgutils.alloca_once_value(builder, part) for part in _split(builder, block)]
+        for part, first in enumerate(range(0, LANES, _SPAN)):
+            with cgutils.for_range(builder, depth) as loop:
+                place = builder.add(builder.mul(loop.index, _INDEX(LANES)), _INDEX(first))
+                at = builder.bitcast(builder.gep(right, [place]), _PART.as_pointer())
+                row = builder.load(at, align=4)
+                offset = builder.mul(loop.index, step)
+                for total, pointer in zip(sums[part::_PARTS_IN_ROW], lefts, strict=True):
+                    factor = _spread(builder, builder.load(builder.gep(pointer, [offset])))
+                    product = builder.fmul(factor, row, flags=_FUSE)
+                    builder.store(builder.fadd(builder.load(total), product, flags=_FUSE), total)
+        return cgutils.pack_array(builder, [builder.load(total) for total in sums])
 
     return _typed(_block, (block, left, stride, count, step, right, depth), emit)
 
@@ -169,32 +169,32 @@ def row_sums(context: Any, block: Any) -> tuple[Any, Any]:
     """Each row's sum, in all of its lanes."""
 
     def emit(builder: Value, block: Value) -> Value:
-        name = f"llvm.vector.reduce.fadd.v{LANES}f32"
-        sums = [
-            _call(builder, name, _FLOAT, _FLOAT(-0.0), row, fastmath=("reassoc",))
-            for row in _split(builder, block)
-        ]
-        return _join(builder, [_spread(builder, total, LANES) for total in sums])
+        name, parts, sums = f"llvm.vector.reduce.fadd.v{_SPAN}f32", _split(builder, block), []
+        for first in range(0, len(parts), _PARTS_IN_ROW):
+            row = reduce(builder.fadd, parts[first : first + _PARTS_IN_ROW])
+            total = _call(builder, name, _FLOAT, _FLOAT(-0.0), row, fastmath=("reassoc",))
+            sums += [_spread(builder, total)] * _PARTS_IN_ROW
+        return cgutils.pack_array(builder, sums)
 
     return _typed(_block, (block,), emit)
 
 
+def _by_part(emit: Callable[..., Value], builder: Value, *values: Value) -> Value:
+    parts = zip(*(_split(builder, value) for value in values), strict=True)
+    return cgutils.pack_array(builder, [emit(builder, *operands) for operands in parts])
+
+
 def _unary(emit: Callable[[Value, Value], Value]) -> Callable[..., Any]:
-    return _operation(lambda context, block: _typed(_block, (block,), emit))
+    return _operation(lambda context, block: _typed(_block, (block,), partial(_by_part, emit)))
 
 
 def _binary(emit: Callable[[Value, Value, Value], Value]) -> Callable[..., Any]:
     """An operation on two blocks, or on a block and a float."""
-
-    def spread(builder: Value, first: Value, second: Value) -> Value:
-        return emit(builder, _whole(builder, first), _whole(builder, second))
-
-    return _operation(lambda context, first, second: _typed(_block, (first, second), spread))
+    return _operation(lambda context, a, b: _typed(_block, (a, b), partial(_by_part, emit)))
 
 
 def _standard(name: str) -> Callable[..., Any]:
-    name = f"llvm.{name}.v{ROWS * LANES}f32"
-    return _unary(lambda builder, block: _call(builder, name, _WHOLE, block))
+    return _unary(lambda builder, part: _call(builder, f"llvm.{name}.v{_SPAN}f32", _PART, part))
 
 
 def _choice(order: str) -> Callable[..., Any]:
@@ -202,20 +202,20 @@ def _choice(order: str) -> Callable[..., Any]:
 
 
 def _power_of_two(builder: Value, exponents: Value) -> Value:
-    words = ir.VectorType(_WORD, ROWS * LANES)
+    words = ir.VectorType(_WORD, _SPAN)
     biased = builder.add(builder.fptosi(exponents, words), words([127] * words.count))
-    return builder.bitcast(builder.shl(biased, words([23] * words.count)), _WHOLE)
+    return builder.bitcast(builder.shl(biased, words([23] * words.count)), _PART)
 
 
 def _define_operator(symbol: Callable[[Any, Any], Any], instruction: str) -> None:
     def lower(context: Any, builder: Value, signature: Any, values: list[Value]) -> Value:
-        blocks = [
-            _whole(builder, context.cast(builder, value, kind, types.float32))
-            if kind != _block
-            else value
+        operands = [
+            value if kind == _block else context.cast(builder, value, kind, types.float32)
             for value, kind in zip(values, signature.args, strict=True)
         ]
-        return getattr(builder, instruction)(*blocks, flags=_FUSE)
+        return _by_part(
+            partial(getattr(ir.IRBuilder, instruction), flags=_FUSE), builder, *operands
+        )
 
     type_callable(symbol)(lambda context: lambda a, b: _block if _block in (a, b) else None)
     for kinds in (_BlockType, _BlockType), (_BlockType, types.Float), (types.Float, _BlockType):
