@@ -97,10 +97,10 @@ def survey(source: Source, bands: Integers) -> Survey:
         if searched or len(result.pixels) >= _ENOUGH_PIXELS // 2:
             break
     if len(result.pixels):
-        spectra = result.pixels[:, bands]
-        if len(result.constant) < len(bands) or (spectra != spectra[0, 0]).any():
+        first = result.pixels[0, bands]
+        if len(result.constant) < len(bands) or (first != first[0]).any():
             return result
-        blank = spectra[0]
+        blank = first
     where = " inside the mask" if source.areas else ""
     found = f"has no valid pixel{where}"
     if len(blank) and (len(result.pixels) or not len(values)):

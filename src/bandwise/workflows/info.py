@@ -41,7 +41,7 @@ def info(
         read = read_labels(
             labels,
             opened,
-            field=label_field,
+            label_field=label_field,
             group_field=group_field,
             layer=layer,
             unlabelled=unlabelled,

@@ -54,8 +54,8 @@ def infer_axes(
     candidates = [
         axis for axis in candidates if (*shape[:axis], *shape[axis + 1 :]) in images
     ] or candidates
-    if usual and len(candidates) > 1 and usual[2] in candidates:
-        return usual
+    if usual and usual[2] in candidates and roles[usual[2]] not in (0, 1):
+        candidates = [usual[2]]
     if len(candidates) != 1:
         raise BandwiseError(
             f"{name} has the shape {' x '.join(map(str, shape))}, and neither dimension names nor "

@@ -25,12 +25,11 @@ def is_address(text: str) -> bool:
 
 
 def open_address(address: str, variable: str | None, axes: Axes) -> Source:
-    from bandwise.scene.cube_readers.gdal import envi_fields, open_gdal
+    from bandwise.scene.cube_readers.gdal import envi_fields, open_gdal, public
 
     parts = urlsplit(address)
     # The name reaches reports, so it leaves out passwords and signatures.
-    public = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
-    name = public if parts.netloc else address
+    name = public(address)
     if parts.netloc and re.search(r"\.(mat|np[yz]|h5|he5|hdf5|nc4?|hdr)$", parts.path.lower()):
         raise BandwiseError(
             f"{name} cannot be read in parts over a network. Download it first or, for ENVI, "

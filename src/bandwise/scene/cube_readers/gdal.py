@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import rasterio
 from affine import Affine
+from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 from rasterio.env import get_gdal_config, set_gdal_config
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 
 from bandwise.arrays import Array, Mask
 from bandwise.errors import BandwiseError, unknown_name
@@ -23,6 +24,7 @@ from bandwise.scene.cube_readers.source import Bands, Source, check_shape, slice
 from bandwise.scene.cube_readers.wavelengths import from_band_names, in_nanometres
 from bandwise.scene.grid import Window
 
+_DAMAGE = (RasterioError, CPLE_BaseError, CRSError, UnicodeError)
 _CACHE_BYTES = 1 << 26
 # Each read of a page opens it, so reads must be large.
 _PAGE_ROWS = 64
@@ -36,13 +38,18 @@ _NETWORK = {
 }
 
 
-def open_dataset(address: str) -> Any:
+def open_dataset(address: str, *, direct: bool = False) -> Any:
     try:
-        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        with (
+            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+            # An uncompressed TIFF then gives a window without passing whole blocks through a cache.
+            rasterio.Env(GTIFF_DIRECT_IO=direct),
+        ):
             return rasterio.open(address)
-    except (RasterioError, UnicodeError) as error:
+    except _DAMAGE as error:
         raise BandwiseError(
-            f"Cannot open {address} as a cube: {str(error).rstrip('.')}. Check that it is whole, "
+            f"Cannot open {public(address)} as a cube: {public(str(error)).rstrip('.')}. "
+            "Check that it is whole, "
             "and that it is ENVI (with its .hdr), GeoTIFF, MATLAB, HDF5, NetCDF, .npy or another "
             "format that GDAL reads."
         ) from error
@@ -54,11 +61,38 @@ def georeference(dataset: Any) -> tuple[Affine | None, str | None]:
     return dataset.transform, dataset.crs.to_wkt() if dataset.crs else None
 
 
+def _damaged(address: str, cause: object) -> BandwiseError:
+    cause = str(getattr(cause, "__cause__", None) or cause).rstrip(".")
+    return BandwiseError(
+        f"Cannot read {public(address)}: {public(cause)}. It is damaged or cut short, or a file "
+        "that it refers to is. Copy it again."
+    )
+
+
+def public(text: str) -> str:
+    """Without the passwords and signatures of any URL in it."""
+    return re.sub(r"(://)(?:[^/\s]*@)?([^?\s]*)\S*", r"\1\2", text)
+
+
+def _is_whole_tiff(address: str, dataset: Any) -> bool:
+    """Whether direct reading is safe: it takes the missing end of a file for data."""
+    if dataset.driver != "GTiff" or dataset.compression or not Path(address).is_file():
+        return False
+    rows, columns = dataset.block_shapes[0]
+    last = f"{(dataset.width - 1) // columns}_{(dataset.height - 1) // rows}"
+    start, length = (
+        int(dataset.get_tag_item(f"BLOCK_{key}_{last}", "TIFF", bidx=dataset.count) or 0)
+        for key in ("OFFSET", "SIZE")
+    )
+    values = dataset.width * dataset.height * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+    return bool(length and Path(address).stat().st_size >= max(start + length, values))
+
+
 class _Raster:
     """Lends each reading thread a handle of its own, as GDAL requires."""
 
-    def __init__(self, address: str) -> None:
-        self._address = address
+    def __init__(self, address: str, *, direct: bool = False) -> None:
+        self._address, self._direct = address, direct
         self._idle: list[Any] = []
 
     @contextmanager
@@ -66,14 +100,11 @@ class _Raster:
         try:
             dataset = self._idle.pop()
         except IndexError:
-            dataset = open_dataset(self._address)
+            dataset = open_dataset(self._address, direct=self._direct)
         try:
             yield dataset
-        except RasterioError as error:
-            raise BandwiseError(
-                f"Cannot read {self._address}: {error.__cause__ or error} "
-                "It is damaged or cut short, or a file that it refers to is. Copy it again."
-            ) from error
+        except _DAMAGE as error:
+            raise _damaged(self._address, error) from error
         self._idle.append(dataset)
 
     def read(self, window: Window, bands: Bands) -> Array:
@@ -136,7 +167,7 @@ def _source(name: str, address: str, dataset: Any) -> Source:
             f"{name} has bands of type {', '.join(sorted(set(dataset.dtypes)))}, and a cube needs "
             "one type of real number. Convert it, such as with gdal_translate -ot Float32."
         )
-    raster = _Raster(address)
+    raster = _Raster(address, direct=_is_whole_tiff(address, dataset))
     alpha = [band for band, kind in enumerate(dataset.colorinterp) if kind == ColorInterp.alpha]
     # GDAL calls the fourth of any four 8-bit bands alpha, whatever it holds.
     if dataset.count == 4:
@@ -235,7 +266,10 @@ def open_gdal(name: str, address: str, variable: str | None = None, axes: Axes =
         parts = [listed[f"SUBDATASET_{n + 1}_NAME"] for n in range(len(listed) // 2)]
         if not dataset.count and parts:
             return open_gdal(name, _subdataset(name, parts, variable))
-        source = _source(name, address, dataset)
+        try:
+            source = _source(name, address, dataset)
+        except _DAMAGE as error:
+            raise _damaged(address, error) from error
         if dataset.driver == "GTiff" and dataset.count == 1 and parts:
             source = _pages(source, parts, axes)
     # GDAL's cache is shared by the process, and by default grows to 5 % of the machine's memory.

@@ -57,7 +57,7 @@ def _header(path: Path, file: IO[bytes]) -> tuple[tuple[int, ...], RawArray]:
     shape, fortran, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(
         file
     )
-    stored = (1, *shape)[-3:]
+    stored = (1, 1, 1, *shape)[-3:]
     order = _USUAL[::-1] if fortran else _USUAL
     return shape, RawArray(
         path.absolute(), file.tell(), (*(stored[a] for a in order),), dtype, order

@@ -11,12 +11,14 @@ import numpy as np
 
 from bandwise.arrays import Array
 from bandwise.errors import BandwiseError
+from bandwise.parallel import chunks, thread_count, thread_map
 from bandwise.scene.cube_readers.source import Bands, Order, Source, stored_slices
 from bandwise.scene.grid import Window
 
 _MAPPED_BYTES = 1 << 24
+_BYTES_PER_THREAD = 1 << 23
 # Below this length, a system call for each run of bytes costs more than mapping them.
-_LONG_RUN = 1 << 14
+_LONG_RUN = 1 << 10
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,18 @@ class RawArray:
         values = np.empty((len(chosen), len(lines), len(items)), self.dtype)
         if self.path.stat().st_size < self.end:
             raise BandwiseError(f"{self.path} became shorter while it was being read.")
-        with FileIO(self.path) as file:
-            if by_band:
-                for position, plane in enumerate(chosen):
-                    self._fill(file, values[position : position + 1], plane, lines[0], items[0])
-            else:
-                self._fill(file, values, planes[0], lines[0], items[0])
+
+        def fill(part: slice) -> None:
+            with FileIO(self.path) as file:
+                self._fill(file, values[part], chosen[part.start], lines[0], items[0])
+
+        threads = min(thread_count(), values.nbytes // _BYTES_PER_THREAD + 1)
+        work = chunks(len(chosen), 1 if by_band else -(-len(chosen) // threads))
+        if threads > 1:
+            thread_map(fill, work)
+        else:
+            for part in work:
+                fill(part)
         if not self.dtype.isnative:
             values = values.astype(self.dtype.newbyteorder("="))
         values = values.transpose(self.order)

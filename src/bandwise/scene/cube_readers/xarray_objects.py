@@ -38,7 +38,7 @@ def open_xarray(source: Any, variable: str | None, axes: Axes) -> Source:
         stored = {**source.coords.variables, source.name or "values": source.variable}
     variables = [_variable(str(name), each) for name, each in stored.items()]
     try:
-        return open_variables("the cube", variables, variable, axes)
+        return open_variables("the cube", variables, variable, axes, usual=(0, 1, 2))
     except BandwiseError:
         raise
     except (ValueError, TypeError) as error:

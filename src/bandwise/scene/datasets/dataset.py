@@ -14,6 +14,7 @@ from bandwise.scene.cube_readers.formats import open_file
 from bandwise.scene.cube_readers.numpy_arrays import open_array
 from bandwise.scene.cube_readers.source import Source
 from bandwise.scene.datasets.download import Download
+from bandwise.scene.grid import Grid
 from bandwise.scene.labels import Labels
 from bandwise.scene.legend import Legend
 
@@ -86,11 +87,11 @@ class Dataset:
             )
         return replace(source, name=self.name)
 
-    def _ids(self, names: Names, cube: Cube) -> tuple[Array, Path]:
+    def _ids(self, names: Names, cube: Cube | Grid) -> tuple[Array, Path]:
         from bandwise.scene.read_labels import read_labels
 
         path = self._fetch(names)
-        ids = read_labels(path, cube.grid).to_array()
+        ids = read_labels(path, cube if isinstance(cube, Grid) else cube.grid).to_array()
         if ids.max() > len(self.classes):
             raise BandwiseError(
                 f"{path} has the class id {ids.max()}, but {self.title} has "
@@ -98,7 +99,7 @@ class Dataset:
             )
         return ids, path
 
-    def _named(self, ids: Array, cube: Cube, part: str, *files: Path) -> Labels:
+    def _named(self, ids: Array, cube: Cube | Grid, part: str, *files: Path) -> Labels:
         from bandwise.scene.read_labels import read_labels
 
         labels = read_labels(ids, cube, unlabelled=0)
@@ -106,7 +107,7 @@ class Dataset:
         name = f"the {part} of {self.name}"
         return replace(labels, legend=legend.only(labels.ids), name=name, files=files)
 
-    def labels(self, cube: Cube) -> Labels:
+    def labels(self, cube: Cube | Grid) -> Labels:
         """Every label, with the published class names."""
         files = [self.label_file] if self.label_file else self.masks
         layers, paths = zip(*(self._ids(names, cube) for names in files), strict=True)
@@ -121,7 +122,7 @@ class Dataset:
         )
         return replace(labels, audit=labels.audit.plus(note))
 
-    def official_split(self, cube: Cube) -> tuple[Labels, Labels]:
+    def official_split(self, cube: Cube | Grid) -> tuple[Labels, Labels]:
         """The publisher's training and test labels, with one legend."""
         from bandwise.scene.read_labels import pair_labels
 
@@ -177,6 +178,6 @@ class Bundled(Dataset):
             centres = tuple(stored["wavelengths_nm"].tolist())
         return replace(open_array(values, self.name), wavelengths_nm=centres, files=(path,))
 
-    def _ids(self, names: Names, cube: Cube) -> tuple[Array, Path]:
+    def _ids(self, names: Names, cube: Cube | Grid) -> tuple[Array, Path]:
         with np.load(path := self._fetch(names)) as stored:
             return stored["labels"], path
