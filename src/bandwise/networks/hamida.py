@@ -19,7 +19,7 @@ _ALONG_BANDS = (1, 0, 0)
 
 
 def _halving(channels: int, taps: int) -> Conv3d:
-    return Conv3d(channels, channels, (taps, 1, 1), (2, 1, 1), _ALONG_BANDS)
+    return Conv3d(channels, channels, (taps, 1, 1), (2, 1, 1), _ALONG_BANDS, bands_last=True)
 
 
 class Hamida(Stack):
@@ -32,13 +32,13 @@ class Hamida(Stack):
             bands,
             patch,
             nn.Unflatten(1, (1, bands)),
-            Conv3d(1, 20, 3, padding=padding),
+            Conv3d(1, 20, 3, padding=padding, bands_last=True),
             nn.ReLU(),
             _halving(20, 3),
-            Conv3d(20, 35, 3, padding=_ALONG_BANDS),
+            Conv3d(20, 35, 3, padding=_ALONG_BANDS, bands_last=True),
             nn.ReLU(),
             _halving(35, 3),
-            Conv3d(35, 35, (3, 1, 1), padding=_ALONG_BANDS),
+            Conv3d(35, 35, (3, 1, 1), padding=_ALONG_BANDS, bands_last=True),
             nn.ReLU(),
             _halving(35, 2),
             nn.ReLU(),

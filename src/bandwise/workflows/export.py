@@ -152,7 +152,7 @@ def _write(path: Path, fitted: FittedModel, classifier: NetworkClassifier) -> No
         opset_version=_OPSET,
         dynamo=True,
         verbose=False,
-        # Its rules drop an added 1e-8 as if it were zero. A runtime optimises when it loads.
+        # Its rewriting drops an added 1e-8 as if it were zero. A runtime optimises on loading.
         optimize=False,
     )
     assert program is not None
@@ -164,6 +164,7 @@ def _write(path: Path, fitted: FittedModel, classifier: NetworkClassifier) -> No
         if bias is not None and (maker := bias.producer()) and maker.op_type == "Expand":
             node.replace_input_with(2, None)
     converter = import_extra("onnxscript", "onnx", "Exporting")
+    converter.optimizer.fold_constants(program.model)
     converter.optimizer.remove_unused_nodes(program.model)
     program.model.graph.metadata_props.clear()
     program.model.metadata_props.update(_metadata(fitted, classifier))
