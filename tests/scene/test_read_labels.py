@@ -112,7 +112,7 @@ def test_potsdam(samples):
     cube = open_cube(folder / "cube.tif")
     with pytest.raises(BandwiseError, match=r"level_1.*level_2.*--label-field"):
         read_labels(folder / "points.gpkg", cube)
-    counts = read_labels(folder / "points.gpkg", cube, field="level_2").audit.counts
+    counts = read_labels(folder / "points.gpkg", cube, label_field="level_2").audit.counts
     assert (counts["features"], counts["features_unusable"]) == (120, 63)
     same, wider = (
         read_labels(folder / name, cube) for name in ("labels.tif", "labels-wider-float.tif")

@@ -23,7 +23,7 @@ def read_labels(
     source: Any,
     cube: Any,
     *,
-    field: str | None = None,
+    label_field: str | None = None,
     group_field: str | None = None,
     layer: str | None = None,
     unlabelled: str | float | None = None,
@@ -31,8 +31,8 @@ def read_labels(
     """Read labels onto the grid of `cube`, leaving out those on its no-data pixels.
 
     `source` is a file, an array of ids, a GeoDataFrame, `Labels` or a data set's name. `cube` is
-    a `Cube`, a `Grid`, or anything that `open_cube` takes. `field` and `group_field` name the
-    attributes that hold the class and the group, `layer` the layer, array or band to read, and
+    a `Cube`, a `Grid`, or anything that `open_cube` takes. `label_field` and `group_field` name
+    the attributes that hold the class and the group, `layer` the layer, array or band to read, and
     `unlabelled` the values that are no class: one, several with commas between, or "none".
     """
     if not isinstance(cube, Cube | Grid):
@@ -61,7 +61,7 @@ def read_labels(
         return _on_valid_data(raster_labels(opened, grid, blanks), valid_at)
     from bandwise.scene.label_files.feature_labels import feature_labels
 
-    return feature_labels(opened, grid, valid_at, field, group_field, blanks or [])
+    return feature_labels(opened, grid, valid_at, label_field, group_field, blanks or [])
 
 
 def labels_of_dataset(source: Any, cube: Cube | Grid) -> Labels | None:

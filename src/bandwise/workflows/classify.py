@@ -88,7 +88,7 @@ def classify(
             cube,
             labels,
             test_labels,
-            field=label_field,
+            label_field=label_field,
             group_field=group_field,
             layer=layer,
             unlabelled=unlabelled,

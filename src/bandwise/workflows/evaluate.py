@@ -56,7 +56,7 @@ def evaluate(
     if not isinstance(source, Labels):
         source = open_source(source, grid, layer)
     reference = read_labels(
-        source, grid, field=label_field, group_field=group_field, unlabelled=unlabelled
+        source, grid, label_field=label_field, group_field=group_field, unlabelled=unlabelled
     )
     design = Design.recorded_in(source) if isinstance(source, Features) else None
     checks = [_check(opened, reference, design is not None) for opened in maps]

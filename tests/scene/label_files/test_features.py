@@ -155,8 +155,10 @@ def test_several_likely_fields_are_refused():
     with pytest.raises(BandwiseError, match=r"level_1.*level_2.*--label-field"):
         read_labels(source, GRID)
     with pytest.raises(BandwiseError, match="Did you mean 'level_2'"):
-        read_labels(source, GRID, field="level2")
-    assert read_labels(source, GRID, field="LEVEL_2", unlabelled="C").legend.names == list("abd")
+        read_labels(source, GRID, label_field="level2")
+    assert read_labels(source, GRID, label_field="LEVEL_2", unlabelled="C").legend.names == list(
+        "abd"
+    )
 
 
 def test_a_named_group_may_span_classes():

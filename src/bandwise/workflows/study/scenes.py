@@ -71,7 +71,7 @@ class Scene:
         labels = read_labels(
             source,
             self.cube,
-            field=entry.label_field,
+            label_field=entry.label_field,
             group_field=entry.group_field,
             layer=entry.layer,
             unlabelled=entry.unlabelled,
