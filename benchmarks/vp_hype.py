@@ -29,7 +29,7 @@ class UsefulWork(Cost):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=24, help="of Indian Pines' 145")
+    parser.add_argument("--rows", type=int, default=145, help="of Indian Pines' 145")
     parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
     cube, labels = indian_pines()

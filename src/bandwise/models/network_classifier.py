@@ -103,9 +103,11 @@ class NetworkClassifier(Classifier):
     def logits(self, features: Floats, wanted: Mask) -> Tensor:
         """(wanted pixels, classes), on the network's device, for the arguments of `score`."""
         tile, wanted = self._box(features, wanted)
-        # Shared work costs a pixel about as much as eight positions of one patch.
-        gain = getattr(self.module, "dense_gain", max(self.patch**2 / 8, 3))
-        pays = np.count_nonzero(wanted) * gain >= tile.shape[:2].numel()
+        if gain := getattr(self.module, "dense_gain", None):
+            dense_cost = wanted.size / gain
+        else:  # Shared work costs a pixel about as much as eight positions of one patch.
+            dense_cost = tile.shape[:2].numel() / max(self.patch**2 / 8, 3)
+        pays = np.count_nonzero(wanted) >= dense_cost
         with torch.no_grad(), cuda_arithmetic(self.device):
             if not (pays and self._dense):
                 batch = getattr(self.module, "frozen_batch", self.batch_size)

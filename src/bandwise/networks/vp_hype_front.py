@@ -106,41 +106,43 @@ class _SharedRow:
     """
 
     def __init__(self, first: nn.Conv3d, second: nn.Conv3d, patch: int) -> None:
-        self._patch = patch
+        self._patch, self._first_bias = patch, first.bias
+        # Of the taps along a patch's columns, those that an opening, inside and closing slice have.
         self._first = [
-            _channels_last(first.weight[:, 0, taps])
-            for taps in (slice(1, 3), slice(3), slice(0, 2))
+            _channels_last(first.weight[:, 0, taps]) for taps in ([1, 2], [0, 1, 2], [0, 1])
         ]
-        self._taps = [_channels_last(tap) for tap in second.weight.unbind(2)]
-        self._biases = first.bias, second.bias
+        assert second.bias is not None
+        biases = functional.pad(second.bias[None], (0, 0, 1, 1))
+        # And those through which its neighbours, and itself, read it. They run as one convolution.
+        self._second = [
+            (
+                _channels_last(second.weight.movedim(2, 0)[taps].flatten(0, 1)),
+                biases[taps].flatten(),
+            )
+            for taps in ([0, 1], [0, 1, 2], [1, 2])
+        ]
+
+    def _products(self, slices: Tensor, variant: int) -> tuple[Tensor, ...]:
+        """A variant of each slice that has the neighbours for it, times each tap that reads it."""
+        weight = self._first[variant]
+        taps = weight.shape[1]
+        hidden = _convolve(slices.unfold(0, taps, 1).contiguous(), weight, self._first_bias)
+        hidden = functional.silu(hidden, inplace=True)
+        return _convolve(hidden, *self._second[variant]).chunk(taps, -1)
 
     def __call__(self, slices: Tensor) -> Tensor:
         """(count + patch - 1, components, patch) to (count, components, patch, width)."""
         patch, count = self._patch, len(slices) - self._patch + 1
-        (before, centre, after), bias = self._taps, self._biases[1]
-        opening, inside, closing = (
-            functional.silu(
-                _convolve(part.unfold(0, weight.shape[1], 1).contiguous(), weight, self._biases[0]),
-                inplace=True,
-            )
-            for part, weight in zip(
-                (slices[: count + 1], slices, slices[patch - 2 :]), self._first, strict=True
-            )
-        )
-        from_before, here = _convolve(inside, before), _convolve(inside, centre, bias)
-        from_after = _convolve(inside, after)
-        last = slice(patch - 3, None)
-        ends = [
-            _convolve(opening, centre, bias).add_(from_after[:count]),
-            _convolve(closing, centre, bias).add_(from_before[last]),
-            _convolve(closing, after).add_(here[last]).add_(from_before[patch - 4 : -1]),
-        ]
-        here[:-1].add_(from_after[1:])
-        ends.append(_convolve(opening, before).add_(here[:count]))
-        middle = functional.silu(here[1:-1].add_(from_before[:-2]), inplace=True)
-        total = functional.silu(ends[0], inplace=True)
-        for end in ends[1:]:
-            total += functional.silu(end, inplace=True)
+        to_next, own, to_previous = self._products(slices, 1)
+        onward = own[:-1] + to_previous[1:]
+        from_opening, opening = self._products(slices[: count + 1], 0)
+        total = functional.silu(opening + to_previous[:count], inplace=True)
+        total += functional.silu(from_opening + onward[:count], inplace=True)
+        closing, from_closing = self._products(slices[patch - 2 :], 2)
+        total += functional.silu(closing + to_next[patch - 3 :], inplace=True)
+        last_but_one = (from_closing + own[patch - 3 :]).add_(to_next[patch - 4 : -1])
+        total += functional.silu(last_but_one, inplace=True)
+        middle = functional.silu(onward[1:].add_(to_next[:-2]), inplace=True)
         # Each patch sums the middle slices that it holds.
         held = slices.new_ones(count, len(middle)).triu_().tril_(patch - 5)
         total.flatten(1).addmm_(held, middle.flatten(1), beta=1 / patch, alpha=1 / patch)
