@@ -30,11 +30,11 @@ def figure(values: Iterable[Any]) -> str:
 
 
 def best_in_bold(figures: Sequence[str]) -> list[str]:
-    """Figures that tie as printed are all bold."""
+    """Figures that tie as printed are all bold, unless at zero."""
     means = [float(text.split()[0]) if text != NONE else None for text in figures]
     known = [mean for mean in means if mean is not None]
     return [
-        Bold(text) if len(known) > 1 and mean == max(known) else text
+        Bold(text) if len(known) > 1 and mean and mean == max(known) else text
         for text, mean in zip(figures, means, strict=True)
     ]
 

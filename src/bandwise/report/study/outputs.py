@@ -39,6 +39,8 @@ class _Part:
     heading: str
     level: int
     anchor: str
+    experiment: str | None
+    """Its title, for the captions of tables that stand outside the page."""
     paragraphs: list[str] = field(default_factory=list)
     warning: str | None = None
     tables: list[Table] = field(default_factory=list)
@@ -47,6 +49,10 @@ class _Part:
     models: list[tuple[str, str, list[str]]] = field(default_factory=list)
     """Each model's name, settings and notes."""
     failed: bool = False
+
+    def titled(self, tables: list[Table]) -> list[Table]:
+        lead = f"{self.experiment}. " if self.experiment else ""
+        return [replace(table, caption=lead + table.caption) for table in tables]
 
 
 def _warning(comparison: Comparison) -> str | None:
@@ -66,14 +72,14 @@ class Outputs:
         self._parts: list[_Part] = []
         for section in results.sections:
             self._add(section, alone=len(results.sections) == 1)
-        self._measured = [table for part in self._parts for table in part.tables]
+        self._measured = [table for part in self._parts for table in part.titled(part.tables)]
         if results.published_elsewhere:
             part = self._part("Published figures for other scenes and splits", 2)
             part.paragraphs = ["Nothing in this part was measured here."]
             part.details = [self._named(published_alone(p)) for p in results.published_elsewhere]
 
-    def _part(self, heading: str, level: int) -> _Part:
-        self._parts.append(_Part(heading, level, f"part-{len(self._parts) + 1}"))
+    def _part(self, heading: str, level: int, experiment: str | None = None) -> _Part:
+        self._parts.append(_Part(heading, level, f"part-{len(self._parts) + 1}", experiment))
         return self._parts[-1]
 
     def _file_name(self, *words: str) -> str:
@@ -97,10 +103,10 @@ class Outputs:
         )
 
     def _add(self, section: Section, *, alone: bool) -> None:
-        prefix = [] if alone else [section.name]
+        prefix, title = ([], None) if alone else ([section.name], section.title)
         several = len(section.comparisons) > 1
         if several or section.notes or not alone:
-            head = self._part("Overview" if alone else section.title, 2)
+            head = self._part(title or "Overview", 2, title)
             head.paragraphs = section.notes
             head.tables = [self._named(overview(section), *prefix)] if several else []
         for scene, grouped in groupby(section.comparisons, lambda comparison: comparison.scene):
@@ -109,7 +115,7 @@ class Outputs:
                 head.drawings.append(self._named(training_size(comparisons), *prefix, scene))
             for comparison in comparisons:
                 words = [*prefix, scene, *[comparison.split] * (len(comparisons) > 1)]
-                part = self._part(comparison.title, 2 if alone else 3)
+                part = self._part(comparison.title, 2 if alone else 3, title)
                 part.paragraphs, part.warning = [comparison.description], _warning(comparison)
                 part.tables = [self._named(t, *words) for t in leading_tables(comparison)]
                 part.drawings = [self._named(d, *words) for d in comparison_figures(comparison)]
@@ -147,7 +153,9 @@ class Outputs:
     def files(self, seconds: Mapping[str, float]) -> dict[str, bytes]:
         """By path within the study's folder."""
         results = self._results
-        tables = [table for part in self._parts for table in (*part.tables, *part.details)]
+        tables = [
+            table for part in self._parts for table in part.titled(part.tables + part.details)
+        ]
         shared: dict[str, Any] = {"bold": lambda cell: isinstance(cell, Bold)}
         texts = {
             "results.csv": to_csv(run_records(results)),

@@ -77,9 +77,9 @@ class Row:
         return [run.accuracy for run in self.runs if run.accuracy]
 
     def fact(self, key: str) -> float | None:
-        """The mean over the finished runs that have it."""
+        """The median over runs: a process's first fit also pays for loading libraries."""
         values = [run.facts[key] for run in self.finished if run.facts.get(key) is not None]
-        return float(np.mean(values)) if values else None
+        return float(np.median(values)) if values else None
 
     def swept(self, measure: str) -> Floats:
         """A mean over runs and folds per candidate, with an axis per swept setting."""

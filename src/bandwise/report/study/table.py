@@ -48,6 +48,8 @@ _LATEX = {
     "±": r"$\pm$",
     "\N{MULTIPLICATION SIGN}": r"$\times$",
     "\N{MINUS SIGN}": "$-$",
+    "²": "$^2$",
+    "§": r"$\mathsection$",
     "≤": r"$\le$",
     "≥": r"$\ge$",
     "†": r"$^\dagger$",
@@ -116,7 +118,7 @@ def to_latex(table: Table) -> str:
         r"\begin{table}[htbp]",
         r"\centering\small",
         rf"\caption{{{latex_text(table.caption)}}}",
-        rf"\label{{tab:{table.name}}}",
+        rf"\label{{tab:{table.name}}}\smallskip",
     ]
     return "\n".join([*opening, *lines, r"\end{table}", ""])
 

@@ -124,7 +124,7 @@ def _costs(comparison: Comparison) -> Table:
     )
     devices = sorted({run.facts["device"] for row in rows for run in row.finished})
     if devices:
-        table.notes.append(f"Times are means per fit, on {' and '.join(devices)}.")
+        table.notes.append(f"Times are per fit (median over runs), on {' and '.join(devices)}.")
     if "Multiply-adds (M)" in shown:
         table.notes.append("Multiply-adds are for one patch on its own, with no work shared.")
     return table

@@ -109,7 +109,9 @@ def _results(
     sections: dict[str, Section] = {}
     for block in plan.blocks:
         key, entry = str(block.experiment.name), block.experiment
-        section = sections.setdefault(key, Section(key, entry.title or key, entry.notes, []))
+        section = sections.setdefault(
+            key, Section(key, entry.title or key.capitalize(), entry.notes, [])
+        )
         section.comparisons.append(gather(folder, block, _published_for(block, file)))
     beside = [_published_for(block, file) for block in plan.blocks]
     elsewhere = [p for p in file.published if p.experiment in sections and p not in beside]
