@@ -7,6 +7,7 @@ pass has a longest reach, so a pixel's result does not depend on where its tile 
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -19,10 +20,11 @@ _STEP = 16
 _CONTRAST = 3
 """The further cost, in such steps, of a typical difference between neighbours."""
 _BARRIER = 1 << 20
-_LINES = 32
+_VALUES = 1 << 19
+"""In one thread's share of a pass."""
 
 
-def _passes(scale: float) -> list[tuple[int, int]]:
+def _rounds(scale: float) -> list[tuple[int, int]]:
     """Each round's radius in cost and longest reach in pixels. The radii halve."""
     radii = (3 * scale * 2**level / math.sqrt(4**_ROUNDS - 1) for level in range(_ROUNDS)[::-1])
     return [(int(radius * _STEP), max(int(radius / 2.5), 1)) for radius in radii if radius >= 1]
@@ -30,51 +32,65 @@ def _passes(scale: float) -> list[tuple[int, int]]:
 
 def reach(scale: float) -> int:
     """The halo, in pixels, of smoothing at a scale."""
-    return sum(limit for _, limit in _passes(scale))
-
-
-@compiled()
-def _box(
-    values: Array,
-    line_stride: int,
-    stride: int,
-    channels: int,
-    back: Array,
-    ahead: Array,
-    first: int,
-    last: int,
-) -> None:
-    length = back.shape[1]
-    # In float64 a running sum forgets where it began before the result is rounded to float32.
-    sums = np.zeros((length + 1, channels))
-    for line in range(first, last):
-        for at in range(length):
-            start = np.uint64(line * line_stride + at * stride)
-            for channel in range(channels):
-                sums[at + 1, channel] = sums[at, channel] + values[start + np.uint64(channel)]
-        for at in range(length):
-            start = np.uint64(line * line_stride + at * stride)
-            low, high = np.uint64(at - back[line, at]), np.uint64(at + ahead[line, at] + 1)
-            share = 1.0 / (high - low)
-            for channel in range(channels):
-                values[start + np.uint64(channel)] = (
-                    sums[high, channel] - sums[low, channel]
-                ) * share
+    return sum(limit for _, limit in _rounds(scale))
 
 
 @compiled()
 def _windows(positions: Array, radius: int, limit: int, back: Array, ahead: Array) -> None:
-    lines, length = positions.shape
-    for line in range(lines):
-        low = high = 0
+    """How many pixels before and after each pixel of a line lie within the radius."""
+    # Counting at each distance vectorises, where two moving pointers would mispredict branches.
+    # Sums of costs may wrap round, since only their differences are used.
+    back[:] = 0
+    ahead[:] = 0
+    for distance in range(1, min(limit + 1, len(positions))):
+        later, counts, found = positions[distance:], back[distance:], 0
+        for at in range(len(later)):
+            within = np.int32(np.int32(later[at] - positions[at]) <= np.int32(radius))
+            ahead[at] += within
+            counts[at] += within
+            found |= int(within)
+        if not found:
+            break
+
+
+@compiled()
+def _box(
+    values: Array, positions: Array, radius: int, limit: int, strides: Array, lines: Array
+) -> None:
+    """One pass, in place, over a range of lines of flattened (rows, columns, channels)."""
+    length, channels = positions.shape[1], min(strides[0], strides[1])
+    back, ahead = np.empty(length, np.int32), np.empty(length, np.int32)
+    # In float64 a running sum forgets where it began before the result is rounded to float32.
+    sums = np.zeros((length + 1, channels))
+    for line in range(lines[0], lines[1]):
+        _windows(positions[line], radius, limit, back, ahead)
         for at in range(length):
-            here = positions[line, at]
-            while here - positions[line, low] > radius:
-                low += 1
-            while high + 1 < length and positions[line, high + 1] - here <= radius:
-                high += 1
-            back[line, at] = min(at - low, limit)
-            ahead[line, at] = min(high - at, limit)
+            start = np.uint64(line * strides[0] + at * strides[1])
+            for channel in range(channels):
+                sums[at + 1, channel] = sums[at, channel] + values[start + np.uint64(channel)]
+        for at in range(length):
+            start = np.uint64(line * strides[0] + at * strides[1])
+            low, high = np.uint64(at - back[at]), np.uint64(at + ahead[at] + 1)
+            share = 1.0 / (high - low)
+            for channel in range(channels):
+                mean = (sums[high, channel] - sums[low, channel]) * share
+                values[start + np.uint64(channel)] = mean
+
+
+@compiled()
+def _step(
+    positions: Array, radius: int, limit: int, lines: Array, places: Array, shares: Array
+) -> None:
+    """Move each place to the pixel that lies this share of the way through its window."""
+    for i in range(len(places)):
+        line, low, high = positions[lines[i]], places[i], places[i]
+        here = line[low]
+        while low > max(places[i] - limit, 0) and np.int32(here - line[low - 1]) <= radius:
+            low -= 1
+        last = min(places[i] + limit, len(line) - 1)
+        while high < last and np.int32(line[high + 1] - here) <= radius:
+            high += 1
+        places[i] = min(low + int(shares[i] * (high - low + 1)), high)
 
 
 def neighbour_distances(guide: Floats) -> Floats:
@@ -86,7 +102,7 @@ def neighbour_distances(guide: Floats) -> Floats:
 
 def _positions(guide: Floats, valid: Mask) -> Integers:
     costs = np.minimum(_STEP + _STEP * _CONTRAST * neighbour_distances(guide), _BARRIER)
-    positions = np.zeros(valid.shape, np.int64)
+    positions = np.zeros(valid.shape, np.int32)
     positions[:, 1:] = np.where(valid[:, 1:] & valid[:, :-1], costs, _BARRIER)
     return np.cumsum(positions, axis=1, out=positions)
 
@@ -101,40 +117,34 @@ class Edges:
     @classmethod
     def of(cls, guide: Floats, valid: Mask) -> "Edges":
         """`guide` is (rows, columns, features), scaled so that neighbours typically differ by 1."""
-        return cls(_positions(guide, valid), _positions(guide.transpose(1, 0, 2), valid.T))
+        both = [(guide, valid), (guide.swapaxes(0, 1), valid.T)]
+        return cls(*thread_map(lambda pair: _positions(*pair), both))
 
-    def _windows(self, scale: float) -> list[tuple[bool, Array, Array]]:
-        passes = []
-        for radius, limit in _passes(scale):
-            for across, positions in ((True, self.across), (False, self.down)):
-                back, ahead = np.empty((2, *positions.shape), np.int16)
-                _windows(positions, radius, limit, back, ahead)
-                passes.append((across, back, ahead))
-        return passes
+    def cut(self, rows: slice, columns: slice) -> "Edges":
+        return Edges(self.across[rows, columns].copy(), self.down[columns, rows].copy())
 
     def smooth(self, values: Floats, scale: float) -> Floats:
         """A smoothed float32 copy of (rows, columns, channels)."""
         values = np.array(values, np.float32, order="C")
-        _, columns, channels = values.shape
-        for across, back, ahead in self._windows(scale):
-            strides = (columns * channels, channels)[:: 1 if across else -1]
-            thread_map(
-                lambda part: _box(
-                    values.ravel(), *strides, channels, back, ahead, part.start, part.stop
-                ),
-                chunks(len(back), _LINES),
-            )
+        strides = np.array([values[0].size, values.shape[2]])
+        for radius, limit in _rounds(scale):
+            for positions, steps in ((self.across, strides), (self.down, strides[::-1].copy())):
+                parts = chunks(len(positions), _VALUES * len(positions) // values.size + 1)
+                thread_map(
+                    partial(_box, values.ravel(), positions, radius, limit, steps),
+                    [np.array([part.start, part.stop]) for part in parts],
+                )
         return values
 
     def draw(
         self, rows: Integers, columns: Integers, scale: float, count: int, rng: np.random.Generator
     ) -> Integers:
         """(pixels, count) row-major indices, drawn with the weights that smoothing gives them."""
-        rows, columns = np.repeat(rows[:, None], count, 1), np.repeat(columns[:, None], count, 1)
-        for across, back, ahead in self._windows(scale)[::-1]:
-            line, at = (rows, columns) if across else (columns, rows)
-            before, after = back[line, at], ahead[line, at]
-            # One draw from each equal part of the window estimates a mean better than free draws.
-            share = (rng.permutation(count) + rng.random((len(rows), 1))) / count
-            at += (share * (before + after + 1)).astype(at.dtype) - before
-        return rows * self.across.shape[1] + columns
+        pixels = len(rows)
+        rows, columns = (np.repeat(places.astype(np.int64), count) for places in (rows, columns))
+        for radius, limit in _rounds(scale)[::-1]:
+            for positions, *walk in ((self.down, columns, rows), (self.across, rows, columns)):
+                # A draw from each equal part of a window estimates its mean better than free draws.
+                shares = (rng.permutation(count) + rng.random((pixels, 1))) / count
+                _step(positions, radius, limit, walk[0], walk[1], shares.ravel())
+        return np.reshape(rows * self.across.shape[1] + columns, (pixels, count))

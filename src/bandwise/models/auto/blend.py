@@ -1,0 +1,199 @@
+"""How the experts' scores become probabilities, and how held-out labels decide that.
+
+There are two blends. One serves familiar ground, which looks like a labelled field, and may rely
+on views that remember fields. The other serves new ground, where such views fail.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bandwise.arrays import Floats, Mask
+from bandwise.models.auto import views
+from bandwise.models.auto.evidence import Evidence
+from bandwise.models.auto.experts import softmax
+from bandwise.models.auto.survey import STEPS
+from bandwise.models.auto.views import Ladder
+
+_PRIOR = 1.5
+"""The pull toward even blends, in independent held-out units."""
+_LEAST_WEIGHT = 0.04
+_BESIDE = 0.6
+"""What a field's pieces count for, beside the field held out whole."""
+_FLOOR = 0.03
+_SHARPNESS = 1.8
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    weights: Floats
+    """(familiar and new ground, views, score scales)"""
+    stencil: Floats
+    """The weight of each neighbour's difference in score. It learns a shift or a blur."""
+    gate: Floats
+    """The novelties, in the field view, at which familiar ground ends and new ground begins."""
+    sharpness: Floats
+    """On familiar and on new ground, the power that turns scores into odds."""
+
+    def shares(self, novelty: Floats) -> Floats:
+        """(pixels, 2): how far each pixel is on familiar ground, and how far on new."""
+        low, high = np.log(self.gate).astype(np.float32)
+        new = ((np.log(np.maximum(novelty, 1e-6)) - low) / (high - low)).clip(0, 1)
+        return np.stack([1 - new, new], axis=-1)
+
+    def probabilities(self, scores: Floats, shares: Floats) -> Floats:
+        familiar, new = self.sharpness.astype(np.float32)
+        logits = _log_scores(scores)
+        logits *= shares[:, :1] * familiar + shares[:, 1:] * new
+        return softmax(logits)
+
+    def held_out(self, evidence: Evidence) -> tuple[Floats, Floats]:
+        """The blended scores of the held-out pixels, and their shares."""
+        shares = self.shares(evidence.scores[:, views.FIELD, 0, -1])
+        weights = np.tensordot(shares, self.weights, 1).astype(np.float32)
+        scores = np.einsum("pvs,pvsc->pc", weights, evidence.scores[..., :-1])
+        return scores + np.einsum("n,pnc->pc", self.stencil, self._steps(evidence, shares)), shares
+
+    def _steps(self, evidence: Evidence, shares: Floats) -> Floats:
+        weights = (shares @ self.weights[..., 0]).astype(np.float32)
+        steps: Floats = np.einsum("pv,pvnc->pnc", weights, evidence.steps)
+        return steps
+
+
+def _log_scores(scores: Floats) -> Floats:
+    # Least-squares scores are rough probabilities already, but they can fall below zero.
+    logs: Floats = np.log(np.maximum(scores, 0) + _FLOOR)
+    return logs
+
+
+def _recipes(ladder: Ladder, remembering: bool) -> Floats:
+    """Even blends (recipes, views, score scales), from the finest grain to the coarsest."""
+    recipes = np.zeros((len(ladder.score_scales), len(ladder.views), len(ladder.score_scales)))
+    for scale in (0, 1):
+        recipes[scale, [views.LINEAR, views.DISCRIMINANT, views.PRINCIPAL, views.NOISE], scale] = 1
+    recipes[1, views.SMOOTHED, 0] = 1
+    for scale in range(2, len(recipes)):
+        recipes[scale, [views.DISCRIMINANT, views.NOISE, views.SMOOTHED], scale] = 1
+        recipes[scale, views.FIELD, 0] = 1
+    if remembering:
+        for last in range(views.FIELD, len(ladder.views)):
+            recipes = np.concatenate([recipes, np.zeros_like(recipes[:1])])
+            recipes[-1, views.FIELD : last + 1, 0] = 1
+    recipes /= recipes.sum(axis=(1, 2), keepdims=True)
+    return recipes
+
+
+def _independent(evidence: Evidence, rows: Mask) -> Floats:
+    """Weights for these rows that sum to the number of independent units that they amount to."""
+    weights = np.zeros(len(rows))
+    if rows.any():
+        units = np.unique(evidence.units[rows], return_inverse=True)[1]
+        roots = np.sqrt(np.bincount(units))
+        weights[rows] = roots.sum() / np.square(roots).sum() / roots[units]
+    return weights
+
+
+def _moments(evidence: Evidence, weights: Floats) -> tuple[Floats, Floats]:
+    """The normal equations of a least-squares blend."""
+    scores = evidence.scores[..., :-1].reshape(len(weights), -1, evidence.steps.shape[-1])
+    gram = np.tensordot(weights.astype(np.float32), scores @ scores.swapaxes(1, 2), 1)
+    return gram.astype(np.float64), weights @ scores[np.arange(len(weights)), :, evidence.targets]
+
+
+def _prior(evidence: Evidence, recipes: Floats, weights: Floats) -> Floats:
+    """The recipes, each by its likelihood. Few labels can choose a grain, if not twenty weights."""
+    gram, right = _moments(evidence, weights)
+    flat = recipes.reshape(len(recipes), -1)
+    explained = (flat @ right).clip(0) ** 2 / (np.einsum("ra,ab,rb->r", flat, gram, flat) + 1e-12)
+    losses = 1.02 - explained / weights.sum()
+    prior: Floats = softmax(-weights.sum() / 2 * np.log(losses)) @ flat
+    return prior
+
+
+def _weights(evidence: Evidence, weights: Floats, prior: Floats) -> Floats:
+    """Non-negative least squares, without the candidates that are too light to pay for."""
+    from scipy.optimize import nnls
+
+    gram, right = _moments(evidence, weights)
+    gram, right = gram + _PRIOR * np.eye(len(gram)), right + _PRIOR * prior
+    kept = np.ones(len(gram), bool)
+    while True:
+        root = np.linalg.cholesky(gram[kept][:, kept])
+        found = np.zeros(len(gram))
+        found[kept] = nnls(root.T, np.linalg.solve(root, right[kept]))[0]
+        light = kept & (found < min(_LEAST_WEIGHT * found.sum(), found.max()))
+        if not light.any():
+            return (found if found.any() else prior).reshape(evidence.scores.shape[1:3])
+        kept &= found > found[light].min()
+
+
+def _calibrate(scores: Floats, shares: Floats, evidence: Evidence, weights: Floats) -> Floats:
+    from scipy.optimize import minimize
+
+    logs = _log_scores(scores).astype(np.float64)
+    # As in Platt's scaling, n correct answers support a probability of (n + 1) / (n + 2).
+    doubt = 1 / (weights.sum() + 2)
+    wanted = (1 - doubt) * logs[np.arange(len(logs)), evidence.targets] + doubt * logs.mean(axis=1)
+
+    def loss(sharpness: Floats) -> tuple[float, Floats]:
+        powers, drift = shares @ sharpness, np.log(sharpness / _SHARPNESS)
+        odds = np.exp(logs * powers[:, None])
+        total = odds.sum(axis=1)
+        slopes = weights * ((odds * logs).sum(axis=1) / total - wanted)
+        value = weights @ (np.log(total) - powers * wanted) + drift @ drift
+        return value, slopes @ shares + 2 * drift / sharpness
+
+    found: Floats = minimize(loss, [_SHARPNESS] * 2, jac=True, bounds=[(0.05, 12)] * 2).x
+    return found
+
+
+def _untested(evidence: Evidence, ladder: Ladder) -> Blend:
+    """The coarsest recipe whose smoothing leaves most training pixels in their own class."""
+    chance = 1 / evidence.steps.shape[-1]
+    scores = evidence.scores[:, [views.PRINCIPAL, views.NOISE], :, :-1].sum(axis=1)
+    kept = (scores.argmax(axis=2) == evidence.targets[:, None]).mean(axis=0)
+    sound = np.logical_and.accumulate(kept[1:] > (1 + chance) / 2)
+    recipe = _recipes(ladder, remembering=False)[sound.sum()]
+    return Blend(
+        np.stack([recipe] * 2), np.zeros(len(STEPS)), np.array([1.0, 2]), np.full(2, _SHARPNESS)
+    )
+
+
+def fit_blend(evidence: Evidence, ladder: Ladder) -> tuple[Blend, Floats]:
+    """The blend, and the weight that each held-out row had in its calibration."""
+    blend = _untested(evidence, ladder)
+    if not evidence.held_out:
+        return blend, np.ones(len(evidence.targets))
+    apart, beside = _independent(evidence, evidence.apart), _independent(evidence, ~evidence.apart)
+    pieces = beside
+    if apart.any() and beside.any():
+        fields = len(np.unique(evidence.fields[~evidence.apart]))
+        pieces = beside * min(_BESIDE * fields / beside.sum(), 1)
+
+    novelty = evidence.scores[:, views.FIELD, 0, -1]
+    low = np.quantile(novelty[~evidence.apart if beside.any() else evidence.apart], 0.9)
+    blend = replace(blend, gate=low * np.array([1, 2.5]))
+    shares = blend.shares(novelty)
+    near = apart * np.maximum(shares[:, 0], 1e-3) + pieces + evidence.scatter * (beside - pieces)
+    familiar = new = _weights(evidence, near, _prior(evidence, _recipes(ladder, True), near))
+    if apart.any():
+        prior = _prior(evidence, _recipes(ladder, False), apart)
+        new = _weights(evidence, (apart + pieces) * np.maximum(shares[:, 1], 0.1), prior)
+    weights = np.stack([familiar, new])
+    if not weights[:, views.FIELD :].any():
+        # The field view would then be computed for the gate alone.
+        pooled = apart + pieces + evidence.scatter * (beside - pieces)
+        weights[:] = _weights(evidence, pooled, weights.mean(axis=0).ravel())
+        blend = replace(blend, gate=np.array([1e3, 2e3]))
+    blend = replace(blend, weights=weights)
+
+    scores, shares = blend.held_out(evidence)
+    steps, both = blend._steps(evidence, shares), apart + beside
+    errors = np.eye(scores.shape[1])[evidence.targets] - scores
+    gram = np.tensordot(both, steps @ steps.swapaxes(1, 2), 1) + np.eye(len(STEPS))
+    stencil = np.linalg.solve(gram, both @ np.einsum("pnc,pc->pn", steps, errors))
+    blend = replace(blend, stencil=stencil * (np.abs(stencil).max() > _LEAST_WEIGHT))
+
+    counted = shares[:, 0] * near + shares[:, 1] * (apart + pieces)
+    sharpness = _calibrate(blend.held_out(evidence)[0], shares, evidence, counted)
+    return replace(blend, sharpness=sharpness), counted
