@@ -16,6 +16,7 @@ from bandwise.models.contract import Training
 from bandwise.models.registry import model_spec
 from bandwise.networks.layers.convolution import Conv3d
 from bandwise.networks.layers.linear import Linear
+from bandwise.networks.layers.mish import Mish
 from benchmarks.common import indian_pines, matrix_product_rate, print_table
 
 MODELS = ["hybridsn", "hybridsn-mish", "convvitmamba", "vp-hype", "ssftt", "vit"]
@@ -25,7 +26,7 @@ OPTIMISERS = {"adam": "Adam", "adamw": "AdamW", "adamax": "Adamax", "sgd": "SGD"
 
 def stock(network):
     for layer in network.modules():
-        if type(layer) in (Conv3d, Linear):
+        if type(layer) in (Conv3d, Linear, Mish):
             layer.__class__ = type(layer).__base__
     return network
 

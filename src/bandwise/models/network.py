@@ -34,6 +34,8 @@ from bandwise.scene.cube import Cube
 # The Indian Pines scene, at which `bandwise models` states a network's size.
 _LISTED_BANDS, _LISTED_CLASSES = 200, 16
 
+_LIBRARY_BYTES = 400_000_000
+
 _settings_class = cache(settings_class)
 
 
@@ -108,6 +110,12 @@ def _trial(spec: NetworkSpec, module: nn.Module, patch: torch.Tensor, classes: i
         )
 
 
+def _training_memory(module: nn.Module, forward_bytes: int) -> int:
+    """Roughly: a trained weight has a gradient and two moments, and activations are kept."""
+    weights = sum(each.nbytes * (4 if each.requires_grad else 1) for each in module.parameters())
+    return _LIBRARY_BYTES + weights + 3 * forward_bytes
+
+
 def _fit(spec: NetworkSpec, training: Training, settings: NetworkSettings) -> Fit:
     device, recipe, patch = resolve_device(training.device), settings.recipe(), settings.patch
     names = training.labels.legend.names
@@ -128,6 +136,12 @@ def _fit(spec: NetworkSpec, training: Training, settings: NetworkSettings) -> Fi
         example = torch.rand(1, projection.features, patch, patch)
         _trial(spec, module, example, len(names))
         multiply_adds, patch_bytes = patch_cost(module, example)
+        need = _training_memory(module, recipe.batch_size * patch_bytes)
+        if device == "cpu" and need > training.memory:
+            log.warning(
+                f"Training {spec.name} needs about {need / 1e9:.1f} GB, which is over the memory "
+                "limit. If this computer runs short, lower batch_size or choose a smaller model."
+            )
         samples = read_samples(
             training,
             projection,
