@@ -78,6 +78,16 @@ def test_zero_in_some_bands_is_dark_ground(tmp_path):
     assert np.argwhere(~valid_of(cube)).tolist() == [[2, 2]]
 
 
+def test_rare_zeros_are_dark_water_where_the_file_marks_its_own_gaps(tmp_path):
+    values = noise((40, 40, 6), "i2")
+    values[:5], values[20, 20] = -32768, 0
+    cube = open_cube(write_envi(tmp_path / "x", values, data_ignore_value=-32768))
+    assert valid_of(cube).sum() == 35 * 40
+    values[:, 0] = 0
+    cube = open_cube(write_envi(tmp_path / "y", values, data_ignore_value=-32768))
+    assert valid_of(cube).sum() == 35 * 39 - 1
+
+
 def test_masked_array():
     values = np.ma.masked_array(noise())
     values[3, 4] = np.ma.masked
@@ -190,6 +200,7 @@ def test_potsdam():
     folder = Path(os.environ["BANDWISE_SAMPLES"], "potsdam")
     cube, tile = open_cube(folder / "cube.tif"), open_cube(folder / "tile-with-wavelengths.tif")
     assert cube.dropped == {"without data": tuple(range(129, 135))}
+    assert valid_of(cube).sum() == 18 * 32 * 32
     assert tile.wavelengths_nm[0] == 418.24
     spectra = tile.matched(cube.bands).spectra(tile.grid.window)[0]
     assert 0.5 < spectra.mean() / cube.statistics.mean.mean() < 2

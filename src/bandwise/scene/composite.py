@@ -38,7 +38,9 @@ def composite(cube: Cube, longest_side: int) -> tuple[Array, int]:
     for down, across, stored, inside in gather(cube.source, rows, columns, checked.tolist()):
         top, left = down[0] // step, across[0] // step
         where = np.s_[top : top + len(down), left : left + len(across)]
-        valid[where] = inside & valid_pixels(stored, cube.source.nodata)
+        valid[where] = inside & valid_pixels(
+            stored, cube.source.nodata, zero_is_data=cube.zero_is_data
+        )
         colours[where][valid[where]] = stored[..., np.searchsorted(checked, shown)][valid[where]]
     picture = np.zeros((*valid.shape, 4), np.uint8)
     if valid.any():

@@ -1,5 +1,7 @@
 """Stored values to spectra: select, check, convert and scale while a piece is in cache."""
 
+from functools import partial
+
 import numpy as np
 
 from bandwise.arrays import Array, Floats, Mask
@@ -33,9 +35,11 @@ def _compact(values: Array) -> Array:
 
 
 class Conversion:
-    def __init__(self, source: Source, match: Match, factor: float = 1.0) -> None:
+    def __init__(
+        self, source: Source, match: Match, zero_is_data: bool, factor: float = 1.0
+    ) -> None:
         self.count = len(match.lower)
-        self._nodata = source.nodata
+        self._valid = partial(valid_pixels, nodata=source.nodata, zero_is_data=zero_is_data)
         self._resampled = bool(match.weight.any())
         bands = np.union1d(match.lower, match.upper) if self._resampled else match.lower
         self._bands, self._runs = bands, runs(bands.tolist())
@@ -55,7 +59,7 @@ class Conversion:
         return slices[0] if len(slices) == 1 else np.concatenate(slices, axis=-1)
 
     def valid(self, stored: Array) -> Mask:
-        return valid_pixels(self._select(stored), self._nodata)
+        return self._valid(self._select(stored))
 
     def __call__(self, stored: Array, valid: Mask, out: Floats | None = None) -> Floats:
         """Spectra of (rows, columns, stored bands). Clears `valid` where a pixel has no data."""
@@ -75,7 +79,7 @@ class Conversion:
 
     def _piece(self, stored: Array, valid: Mask, out: Floats) -> None:
         values = _compact(self._select(stored))
-        valid &= valid_pixels(values, self._nodata)
+        valid &= self._valid(values)
         scaled = np.empty(values.shape, np.float32) if self._resampled else out
         scaled[...] = values
         if self._scales is not None:

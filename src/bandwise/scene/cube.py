@@ -129,6 +129,10 @@ class Cube:
         return {reason: bands for reason, bands in reasons.items() if bands}
 
     @property
+    def zero_is_data(self) -> bool:
+        return self._survey.zero_is_data
+
+    @property
     def live_bands(self) -> Integers:
         """Zero-based positions of the bands that are not dropped, whichever a model uses."""
         gone = [band for bands in self.dropped.values() for band in bands]
@@ -153,7 +157,7 @@ class Cube:
 
     @cached_property
     def _conversion(self) -> Conversion:
-        return Conversion(self.source, Match.exactly(np.array(self.bands.used)))
+        return Conversion(self.source, Match.exactly(np.array(self.bands.used)), self.zero_is_data)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -218,7 +222,10 @@ class Cube:
         factor = omitted_scale(bands, *self._units(match.lower))
         cube = copy.copy(self)
         cube.__dict__.pop("statistics", None)
-        cube.bands, cube._conversion = bands, Conversion(self.source, match, factor)
+        cube.bands, cube._conversion = (
+            bands,
+            Conversion(self.source, match, self.zero_is_data, factor),
+        )
         cube.matching_notes = match.notes
         if factor != 1:
             cube.matching_notes += (

@@ -1,6 +1,6 @@
 """A first look at a cube's values, which finds its dead bands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ _SAMPLE_VALUES = 1 << 21
 _MOST_SEARCHED_VALUES = 1 << 34
 _MOST_PIXELS = 1 << 16
 _ENOUGH_PIXELS = 1024
+_RARE = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +28,16 @@ class Survey:
     empty: tuple[int, ...]
     """Bands without data in all or much of the scene."""
     constant: tuple[int, ...]
+    zero_is_data: bool = False
+    """Whether a pixel of zeros is dark ground: they are rare, and the file fills gaps otherwise."""
 
 
-def _look(source: Source, pixels: float, bands: Integers) -> tuple[Array, int, Array]:
-    """The sampled pixels that hold anything, how many were sampled, and one of the others."""
+def _look(source: Source, pixels: float, bands: Integers) -> tuple[Array, int, Array, int | None]:
+    """The sampled pixels that hold anything, how many were sampled, and one of the others.
+
+    Last comes the count of pixels of zeros, if the file marks gaps with a value that it declares.
+    """
+    zeros, marks_gaps = 0, False
     found, seen = [np.empty((0, source.shape[2]), source.dtype)], 0
     blank, room = found[0], 2 * _EXACT_VALUES // source.shape[2]
     for rows, columns in lattices(source, pixels):
@@ -40,12 +47,15 @@ def _look(source: Source, pixels: float, bands: Integers) -> tuple[Array, int, A
             empty = filled(candidates)
             if (gaps := missing(candidates, source.nodata)) is not None:
                 empty |= (gaps | (candidates == 0)).all(axis=2)
+                marks_gaps = marks_gaps or bool(source.nodata and gaps.any())
+            if source.nodata:
+                zeros += int((candidates[empty & inside] == 0).any(axis=1).sum())
             if not len(blank) and empty.any():
                 blank = candidates[empty][0]
             if room > 0:
                 found.append(values[inside & ~empty])
                 room -= len(found[-1])
-    return np.concatenate(found), seen, blank
+    return np.concatenate(found), seen, blank, zeros if marks_gaps else None
 
 
 def _empty_bands(values: Array, nodata: float | None) -> Integers:
@@ -90,13 +100,16 @@ def survey(source: Source, bands: Integers) -> Survey:
     if pixels * source.shape[2] > _EXACT_VALUES:
         pixels = min(max(_SAMPLE_VALUES // source.shape[2], _ENOUGH_PIXELS), _MOST_PIXELS)
     while True:
-        values, seen, blank = _look(source, pixels, bands)
+        values, seen, blank, zeros = _look(source, pixels, bands)
         result = _assess(source, values, seen, bands)
         pixels *= 8
         searched = result.exact or seen * source.shape[2] * 8 > _MOST_SEARCHED_VALUES
         if searched or len(result.pixels) >= _ENOUGH_PIXELS // 2:
             break
-    if len(result.pixels):
+    kept = len(result.pixels)
+    if zeros is not None and zeros + len(values) - kept < _RARE * kept:
+        result = replace(result, valid_share=(kept + zeros) / seen, zero_is_data=True)
+    if kept:
         first = result.pixels[0, bands]
         if len(result.constant) < len(bands) or (first != first[0]).any():
             return result

@@ -38,10 +38,10 @@ def missing(values: Array, nodata: float | None) -> Mask | None:
     return found
 
 
-def filled(values: Array) -> Mask:
+def filled(values: Array, *, zero_is_data: bool = False) -> Mask:
     """Pixels (..., bands) with zero, or another customary fill, in every band."""
     first = values[..., 0]
-    suspect: Mask = first == 0
+    suspect: Mask = (first == 0) & (not zero_is_data)
     if values.shape[-1] >= _FEWEST_BANDS_TO_TELL_FILL and values.dtype.itemsize > 1:
         level = first.astype(np.float64)
         # AVIRIS pads its flight lines with -50.
@@ -53,9 +53,9 @@ def filled(values: Array) -> Mask:
     return suspect
 
 
-def valid_pixels(values: Array, nodata: float | None) -> Mask:
+def valid_pixels(values: Array, nodata: float | None, *, zero_is_data: bool = False) -> Mask:
     """Pixels (..., bands) that have a measurement in every band."""
-    invalid = filled(values)
+    invalid = filled(values, zero_is_data=zero_is_data)
     if (gaps := missing(values, nodata)) is not None:
         invalid |= gaps.any(axis=-1)
     return ~invalid

@@ -51,7 +51,8 @@ def test_header_as_people_save_it(tmp_path):
         b"\xef\xbb\xbfENVI\r\n; lines = 3\r\nDescription = {\r\n bands = 2, 20 \xb0C}\r\n"
         b"sensor type =\r\nSAMPLES=11\r\n Lines   = 9 ; rows\r\nbands\t= 6\r\nData  Type = 12\r\n"
         b"Interleave = BIL\r\nbyte order = 0\r\ndata ignore value =\r\nfwhm = {}\r\n"
-        b"wavelength units = \xb5m\r\nWavelength =\r\n{0.7, .4,\r\n; a remark\r\n0.5505,0.9,1.6,2.2,}"
+        b"wavelength units = \xb5m\r\nWavelength =\r\n{0.7, .4,\r\n"
+        b"; a remark\r\n0.5505,0.9,1.6,2.2,}"
         b"\r\nbbl = {1.0, 1.000e+00, 0.000e+00, 1, 1, 1}"
     )
     cube = open_cube(header)

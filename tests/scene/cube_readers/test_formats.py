@@ -28,6 +28,7 @@ def test_any_cube_in_any_layout_reads_back(tmp_path, monkeypatch, layout):
     rng = np.random.default_rng(list(layout.encode()))
     for trial, dtype in enumerate(("u1", "i2", "u2", "f4", "f8")):
         monkeypatch.setattr(raw, "_MAPPED_BYTES", int(rng.choice([64, 2000, 1 << 24])))
+        monkeypatch.setattr(raw, "_LONG_RUN", int(rng.choice([1, 1024])))
         monkeypatch.setattr(packed, "_IN_MEMORY_BYTES", trial % 2 << 26)
         values = noise(rng.integers(2, 40, 3), dtype, trial)
         (folder := tmp_path / dtype).mkdir()

@@ -11,13 +11,14 @@ import numpy as np
 
 from bandwise.arrays import Array
 from bandwise.errors import BandwiseError
-from bandwise.parallel import chunks, thread_count, thread_map
 from bandwise.scene.cube_readers.source import Bands, Order, Source, stored_slices
 from bandwise.scene.grid import Window
 
 _MAPPED_BYTES = 1 << 24
-_BYTES_PER_THREAD = 1 << 23
-# Below this length, a system call for each run of bytes costs more than mapping them.
+# A map that starts and ends on large pages takes one fault for each, and not hundreds.
+_LARGE_PAGE = 1 << 21
+# Runs of bytes from this length on are read by system call, unless the read is large.
+_LARGE_READ = 1 << 24
 _LONG_RUN = 1 << 10
 
 
@@ -50,18 +51,12 @@ class RawArray:
         values = np.empty((len(chosen), len(lines), len(items)), self.dtype)
         if self.path.stat().st_size < self.end:
             raise BandwiseError(f"{self.path} became shorter while it was being read.")
-
-        def fill(part: slice) -> None:
-            with FileIO(self.path) as file:
-                self._fill(file, values[part], chosen[part.start], lines[0], items[0])
-
-        threads = min(thread_count(), values.nbytes // _BYTES_PER_THREAD + 1)
-        work = chunks(len(chosen), 1 if by_band else -(-len(chosen) // threads))
-        if threads > 1:
-            thread_map(fill, work)
-        else:
-            for part in work:
-                fill(part)
+        with FileIO(self.path) as file:
+            if by_band:
+                for position, plane in enumerate(chosen):
+                    self._fill(file, values[position : position + 1], plane, lines[0], items[0])
+            else:
+                self._fill(file, values, planes[0], lines[0], items[0])
         if not self.dtype.isnative:
             values = values.astype(self.dtype.newbyteorder("="))
         values = values.transpose(self.order)
@@ -72,14 +67,15 @@ class RawArray:
         size = self.dtype.itemsize
         strides = (math.prod(self.stored_shape[1:]) * size, self.stored_shape[2] * size, size)
         start = self.offset + plane * strides[0] + line * strides[1] + item * size
-        if out.shape[2] == self.stored_shape[2] and out[0].nbytes >= _LONG_RUN:
+        large = out.nbytes > _LARGE_READ
+        if out.shape[2] == self.stored_shape[2] and out[0].nbytes >= _LONG_RUN and not large:
             for position, run in enumerate(out):
                 file.seek(start + position * strides[0])
                 rest = run.reshape(-1).view(np.uint8)
                 while count := file.readinto(rest.data):
                     rest = rest[count:]
             return
-        planes, lines = (max(_MAPPED_BYTES // stride, 1) for stride in strides[:2])
+        planes, lines = (max(_MAPPED_BYTES * (1 + large) // stride, 1) for stride in strides[:2])
         for top in range(0, out.shape[0], planes):
             for left in range(0, out.shape[1], lines):
                 box = out[top : top + planes, left : left + lines]
@@ -87,8 +83,9 @@ class RawArray:
                 span = size + sum(
                     (n - 1) * step for n, step in zip(box.shape, strides, strict=True)
                 )
-                lead = first % mmap.ALLOCATIONGRANULARITY
+                lead = first % _LARGE_PAGE
+                stop = min(first + span + -(first + span) % _LARGE_PAGE, self.end)
                 with mmap.mmap(
-                    file.fileno(), lead + span, access=mmap.ACCESS_READ, offset=first - lead
+                    file.fileno(), stop - first + lead, access=mmap.ACCESS_READ, offset=first - lead
                 ) as mapped:
                     box[...] = np.ndarray(box.shape, self.dtype, mapped, lead, strides)
