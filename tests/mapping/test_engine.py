@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from threadpoolctl import ThreadpoolController
 
 from bandwise import BandwiseError
 from bandwise.mapping.engine import map_tiles, map_to_arrays
@@ -73,6 +74,17 @@ def test_empty_tiles_are_neither_projected_nor_scored():
     tiles = list(map_tiles(cube, fitted, Plan((64, 64), (16, 16), (16, 16))))
     assert len(tiles) == 16
     assert fitted.classifier.scored == fitted.classifier.projected == [256] * 4
+
+
+def test_reading_ahead_holds_the_blas_to_one_thread_and_gives_it_back(tmp_path):
+    np.save(tmp_path / "cube.npy", whole_numbers(64, 64))
+    cube = open_cube(tmp_path / "cube.npy")
+    blas = ThreadpoolController().select(user_api="blas")
+    with blas.limit(limits=2):
+        before = blas.info()
+        for _ in map_tiles(cube, box_model(cube), Plan((64, 64), (16, 64), (16, 64), readers=2)):
+            assert all(pool["num_threads"] == 1 for pool in blas.info())
+        assert blas.info() == before
 
 
 def test_a_tile_size_of_zero_is_refused():

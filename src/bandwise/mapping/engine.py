@@ -7,11 +7,12 @@ cell itself, and two halos' depth of features kept from the cells above it and b
 
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bandwise.arrays import Floats, Integers, Mask
 from bandwise.errors import BandwiseError
@@ -194,7 +195,12 @@ def map_steps(
 ) -> Tiles:
     """Map one region of a cube that has the model's bands, here or on a cluster's worker."""
     cells = _project_region(cube, fitted.classifier, todo, readers)
-    with ThreadPoolExecutor(1, "bandwise-reader") as reader:
+    read_ahead = read_ahead and len(todo) > 1
+    # Only one thread may change the BLAS's limit, so this one holds it for itself and the reader.
+    with (
+        threadpool_limits(1, "blas") if read_ahead else nullcontext(),
+        ThreadPoolExecutor(1, "bandwise-reader") as reader,
+    ):
         coming = None
         for left in reversed(range(len(todo))):
             held, tiles = coming.result() if coming else next(cells)
