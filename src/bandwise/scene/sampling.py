@@ -56,6 +56,9 @@ def gather(
     """
     block_rows, block_columns = source.block_shape
     pixels = max(READ_VALUES // source.shape[2], 2)
+    if block_rows * block_columns <= 4 * pixels:
+        # Two reads of one block would decode it twice.
+        pixels = max(pixels, block_rows * block_columns)
     width = min(block_columns, int(columns[-1] - columns[0]) + 1)
     tallest = max(pixels // width, 2) if block_columns > 1 else max(block_rows, 128)
     for down in _runs(rows, block_rows, 1, tallest + tallest % 2):

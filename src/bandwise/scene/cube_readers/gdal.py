@@ -20,14 +20,14 @@ from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from bandwise.arrays import Array, Mask
 from bandwise.errors import BandwiseError, unknown_name
 from bandwise.scene.cube_readers.axes import Axes, parse_axes
-from bandwise.scene.cube_readers.source import Bands, Source, check_shape, sliceable
+from bandwise.scene.cube_readers.packed import PIECE_BYTES, Packed
+from bandwise.scene.cube_readers.raw import RawArray
+from bandwise.scene.cube_readers.source import Bands, Source, check_shape
 from bandwise.scene.cube_readers.wavelengths import from_band_names, in_nanometres
 from bandwise.scene.grid import Window
 
 _DAMAGE = (RasterioError, CPLE_BaseError, CRSError, UnicodeError)
 _CACHE_BYTES = 1 << 26
-# Each read of a page opens it, so reads must be large.
-_PAGE_ROWS = 64
 # Without these, GDAL waits for ever on a server that has stopped answering.
 _NETWORK = {
     "GDAL_HTTP_CONNECTTIMEOUT": "30",
@@ -111,8 +111,8 @@ class _Raster:
         with self._handle() as dataset:
             indexes = dataset.indexes if bands is None else [band + 1 for band in bands]
             size, dtype = (window.rows, window.columns), dataset.dtypes[0]
-            # GDAL copies fastest into a buffer that is laid out as the file is.
-            if dataset.interleaving == Interleaving.pixel:
+            # GDAL copies fastest into a buffer that is laid out as the file is, or as its cache.
+            if self._direct and dataset.interleaving == Interleaving.pixel:
                 values = np.empty((*size, len(indexes)), dtype)
             else:
                 values = np.empty((len(indexes), *size), dtype).transpose(1, 2, 0)
@@ -194,21 +194,6 @@ def _source(name: str, address: str, dataset: Any) -> Source:
     )
 
 
-class _Pages:
-    """A TIFF's pages as an array (page, row, column)."""
-
-    def __init__(self, addresses: Sequence[str], first: Source) -> None:
-        self._addresses = addresses
-        self.shape, self.dtype = (len(addresses), *first.shape[:2]), first.dtype
-
-    def __getitem__(self, index: tuple[slice, ...]) -> Array:
-        rows, columns = (range(self.shape[axis])[index[axis]] for axis in (1, 2))
-        window = Window(rows.start, columns.start, len(rows), len(columns))
-        # A handle kept for every page would pass the system's limit on open files.
-        pages = self._addresses[index[0]]
-        return np.stack([_Raster(page).read(window, None)[:, :, 0] for page in pages])
-
-
 def _pages(first: Source, addresses: Sequence[str], axes: Axes) -> Source:
     """A TIFF with a page for each band. Thumbnails and the like, of other sizes, are left out."""
     check_shape(first.name, (*first.shape[:2], len(addresses)))
@@ -219,8 +204,16 @@ def _pages(first: Source, addresses: Sequence[str], axes: Axes) -> Source:
                 pages.append(address)
                 names.append(page.descriptions[0] or page.tags().get("TIFFTAG_IMAGEDESCRIPTION"))
     order = parse_axes(axes or "bsq")
-    chunks = (1, max(first.block_shape[0], _PAGE_ROWS), first.block_shape[1])
-    source = sliceable(first.name, _Pages(pages, first), order, chunks)
+    raw = RawArray(Path(first.name), 0, (len(pages), *first.shape[:2]), first.dtype, order)
+
+    def pieces() -> Iterator[bytes]:
+        rows = max(PIECE_BYTES // (first.shape[1] * first.dtype.itemsize), 1)
+        for raster in map(_Raster, pages):
+            for strip in first.window.tiles(rows, first.shape[1]):
+                yield raster.read(strip, None).tobytes()
+
+    # A handle for every page would pass the system's limit on open files, so each is read once.
+    source = replace(raw.source(first.name), read=Packed(raw, pieces))
     source = replace(source, files=first.files, nodata=first.nodata)
     if order != parse_axes("bsq"):
         return source

@@ -64,8 +64,8 @@ class Packed:
             return sliced(np.ndarray(raw.stored_shape, raw.dtype, data, raw.offset), raw.order)
         if shutil.disk_usage(gettempdir()).free < raw.end:
             raise BandwiseError(
-                f"{raw.path} is compressed as a whole, and unpacking it needs {raw.end / 1e9:.1f} "
-                f"GB in {gettempdir()}. Free that space, set TMPDIR, or save it uncompressed."
+                f"{raw.path} cannot be read in parts, and unpacking it needs {raw.end / 1e9:.1f} "
+                f"GB in {gettempdir()}. Free that space, set TMPDIR, or save it as ENVI."
             )
         folder = Path(mkdtemp(prefix="bandwise-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
