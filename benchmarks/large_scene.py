@@ -210,6 +210,8 @@ def scaling(folder, options):
 def layouts(folder, options):
     side, out = side_of(options.small), folder / "map.tif"
     array = np.concatenate([strip for _, strip in strips(side, 256)])
+    # The array is in this process, and must not eat into the budget of the runs from disk.
+    limit = array.nbytes + parse_memory("2GB")
 
     def timed(function, *arguments, **keywords):
         began = time.perf_counter()
@@ -225,8 +227,8 @@ def layouts(folder, options):
                 for _ in range(options.repeats):
                     in_memory = timed(model.predict, array)
                     forget(cube)
-                    cold = timed(predict, model, cube, out, overwrite=True)
-                    cached = timed(predict, model, cube, out, overwrite=True)
+                    cold = timed(predict, model, cube, out, overwrite=True, memory=limit)
+                    cached = timed(predict, model, cube, out, overwrite=True, memory=limit)
                     whole = run("predict", fitted(folder, name), cube, "--out", out, "--overwrite")
                     times.append((in_memory, cold, cached, whole.seconds))
                 in_memory, *others = np.min(times, axis=0)
