@@ -16,8 +16,9 @@ from bandwise.files import PathLike
 from bandwise.parallel import thread_map
 from bandwise.scene.cube import Cube
 from bandwise.scene.grid import Grid, Window
+from bandwise.scene.label_files.arrays import array_raster
 from bandwise.scene.label_files.id_raster import IdRaster
-from bandwise.scene.label_files.rasters import array_raster, open_raster
+from bandwise.scene.label_files.sources import open_raster
 from bandwise.scene.legend import MAX_CLASSES, Legend
 from bandwise.scene.matching import means_no_data
 from bandwise.scene.regions import run_starts

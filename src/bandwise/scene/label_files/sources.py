@@ -8,11 +8,11 @@ import numpy as np
 
 from bandwise.errors import BandwiseError
 from bandwise.scene.grid import Grid
+from bandwise.scene.label_files.arrays import array_raster, open_array_file
 from bandwise.scene.label_files.envi_roi import is_roi_text, roi_text_features, roi_xml_features
 from bandwise.scene.label_files.features import Features, frame_features, vector_features
 from bandwise.scene.label_files.id_raster import IdRaster
 from bandwise.scene.label_files.point_tables import read_text, table_features
-from bandwise.scene.label_files.rasters import array_raster, open_raster
 
 _VECTORS = ".gpkg .shp .geojson .json .geojsonl .kml .kmz .gml .fgb .gdb .sqlite .tab .mif .zip"
 _EXPORT = {
@@ -50,3 +50,11 @@ def open_source(
             return roi_text_features(path, text)
         return table_features(path, text, grid.transform is not None)
     return open_raster(path, layer)
+
+
+def open_raster(path: Path, layer: str | None = None) -> IdRaster:
+    if path.suffix.lower() in (".npy", ".npz", ".mat", ".h5", ".hdf5"):
+        return open_array_file(path, layer)
+    from bandwise.scene.label_files.rasters import open_gdal_raster
+
+    return open_gdal_raster(path, layer)
