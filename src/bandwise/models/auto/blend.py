@@ -17,11 +17,11 @@ from bandwise.models.auto.views import Ladder
 
 _PRIOR = 1.5
 """The pull toward even blends, in independent held-out units."""
-_LEAST_WEIGHT = 0.04
+_LEAST_WEIGHT = 0.08
 _BESIDE = 0.6
 """What a field's pieces count for, beside the field held out whole."""
-_FLOOR = 0.03
-_SHARPNESS = 1.8
+_FLOOR = 0.01
+_SHARPNESS = 1.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +30,10 @@ class Blend:
     """(familiar and new ground, views, score scales)"""
     stencil: Floats
     """The weight of each neighbour's difference in score. It learns a shift or a blur."""
+    gatekeeper: int | None
+    """The view whose novelty tells familiar ground from new. Without one, all is familiar."""
     gate: Floats
-    """The novelties, in the field view, at which familiar ground ends and new ground begins."""
+    """The novelties at which familiar ground ends and new ground begins."""
     sharpness: Floats
     """On familiar and on new ground, the power that turns scores into odds."""
 
@@ -49,12 +51,13 @@ class Blend:
 
     def held_out(self, evidence: Evidence) -> tuple[Floats, Floats]:
         """The blended scores of the held-out pixels, and their shares."""
-        shares = self.shares(evidence.scores[:, views.FIELD, 0, -1])
+        novelty = evidence.scores[:, self.gatekeeper or 0, 0, -1]
+        shares = self.shares(novelty * (self.gatekeeper is not None))
         weights = np.tensordot(shares, self.weights, 1).astype(np.float32)
         scores = np.einsum("pvs,pvsc->pc", weights, evidence.scores[..., :-1])
-        return scores + np.einsum("n,pnc->pc", self.stencil, self._steps(evidence, shares)), shares
+        return scores + np.einsum("n,pnc->pc", self.stencil, self.steps(evidence, shares)), shares
 
-    def _steps(self, evidence: Evidence, shares: Floats) -> Floats:
+    def steps(self, evidence: Evidence, shares: Floats) -> Floats:
         weights = (shares @ self.weights[..., 0]).astype(np.float32)
         steps: Floats = np.einsum("pv,pvnc->pnc", weights, evidence.steps)
         return steps
@@ -67,7 +70,7 @@ def _log_scores(scores: Floats) -> Floats:
 
 
 def _recipes(ladder: Ladder, remembering: bool) -> Floats:
-    """Even blends (recipes, views, score scales), from the finest grain to the coarsest."""
+    """Even blends (recipes, views, score scales), each for one kind of scene."""
     recipes = np.zeros((len(ladder.score_scales), len(ladder.views), len(ladder.score_scales)))
     for scale in (0, 1):
         recipes[scale, [views.LINEAR, views.DISCRIMINANT, views.PRINCIPAL, views.NOISE], scale] = 1
@@ -75,6 +78,8 @@ def _recipes(ladder: Ladder, remembering: bool) -> Floats:
     for scale in range(2, len(recipes)):
         recipes[scale, [views.DISCRIMINANT, views.NOISE, views.SMOOTHED], scale] = 1
         recipes[scale, views.FIELD, 0] = 1
+    recipes = np.concatenate([recipes, np.zeros_like(recipes[:1])])
+    recipes[-1, [views.SHRUNK, views.REDUCED], 0] = 1
     if remembering:
         for last in range(views.FIELD, len(ladder.views)):
             recipes = np.concatenate([recipes, np.zeros_like(recipes[:1])])
@@ -147,21 +152,41 @@ def _calibrate(scores: Floats, shares: Floats, evidence: Evidence, weights: Floa
     return found
 
 
-def _untested(evidence: Evidence, ladder: Ladder) -> Blend:
-    """The coarsest recipe whose smoothing leaves most training pixels in their own class."""
+def _untested(evidence: Evidence) -> Blend:
+    """With no label to spare: smooth if the pixels beside a label tend to share its class."""
     chance = 1 / evidence.steps.shape[-1]
-    scores = evidence.scores[:, [views.PRINCIPAL, views.NOISE], :, :-1].sum(axis=1)
-    kept = (scores.argmax(axis=2) == evidence.targets[:, None]).mean(axis=0)
-    sound = np.logical_and.accumulate(kept[1:] > (1 + chance) / 2)
-    recipe = _recipes(ladder, remembering=False)[sound.sum()]
+    beside = evidence.steps[:, views.REDUCED] + evidence.scores[:, views.REDUCED, :1, :-1]
+    agreement = (beside.argmax(axis=2) == evidence.targets[:, None]).mean()
+    recipe = np.zeros(evidence.scores.shape[1:3])
+    if agreement > chance + (1 - chance) / 3:
+        recipe[[views.REDUCED, views.NOISE], 1], recipe[views.FIELD, 0] = 0.25, 0.5
+    else:
+        recipe[[views.REDUCED, views.PRINCIPAL], 0] = 0.7, 0.3
     return Blend(
-        np.stack([recipe] * 2), np.zeros(len(STEPS)), np.array([1.0, 2]), np.full(2, _SHARPNESS)
+        np.stack([recipe] * 2),
+        np.zeros(len(STEPS)),
+        None,
+        np.array([1.0, 2]),
+        np.full(2, _SHARPNESS),
     )
+
+
+def _with_stencil(blend: Blend, evidence: Evidence, weights: Floats) -> Blend:
+    scores, shares = blend.held_out(evidence)
+    steps = blend.steps(evidence, shares)
+    errors = np.eye(scores.shape[1])[evidence.targets] - scores
+    gram = np.tensordot(weights, steps @ steps.swapaxes(1, 2), 1) + np.eye(len(STEPS))
+    stencil = np.linalg.solve(gram, weights @ np.einsum("pnc,pc->pn", steps, errors))
+    # Four weights fitted to noise would explain less than four units' squared error.
+    telling = stencil @ gram @ stencil > 4 * np.average(
+        np.square(errors).sum(axis=1), weights=weights
+    )
+    return replace(blend, stencil=stencil * (telling and np.abs(stencil).max() > _LEAST_WEIGHT / 2))
 
 
 def fit_blend(evidence: Evidence, ladder: Ladder) -> tuple[Blend, Floats]:
     """The blend, and the weight that each held-out row had in its calibration."""
-    blend = _untested(evidence, ladder)
+    blend = _untested(evidence)
     if not evidence.held_out:
         return blend, np.ones(len(evidence.targets))
     apart, beside = _independent(evidence, evidence.apart), _independent(evidence, ~evidence.apart)
@@ -169,31 +194,32 @@ def fit_blend(evidence: Evidence, ladder: Ladder) -> tuple[Blend, Floats]:
     if apart.any() and beside.any():
         fields = len(np.unique(evidence.fields[~evidence.apart]))
         pieces = beside * min(_BESIDE * fields / beside.sum(), 1)
+    # A scattered label is a fair sample of the ground between labels. A polygon's piece is not.
+    between = pieces + evidence.scatter * (beside - pieces)
 
-    novelty = evidence.scores[:, views.FIELD, 0, -1]
-    low = np.quantile(novelty[~evidence.apart if beside.any() else evidence.apart], 0.9)
-    blend = replace(blend, gate=low * np.array([1, 2.5]))
-    shares = blend.shares(novelty)
-    near = apart * np.maximum(shares[:, 0], 1e-3) + pieces + evidence.scatter * (beside - pieces)
+    novelty = evidence.scores[:, :, 0, -1]
+    low = np.quantile(
+        novelty[~evidence.apart if beside.any() else evidence.apart, views.FIELD], 0.9
+    )
+    blend = replace(blend, gatekeeper=views.FIELD, gate=low * np.array([1, 2.5]))
+    shares = blend.shares(novelty[:, views.FIELD])
+    near, far = apart * np.maximum(shares[:, 0], 1e-3) + between, apart + pieces
     familiar = new = _weights(evidence, near, _prior(evidence, _recipes(ladder, True), near))
     if apart.any():
         prior = _prior(evidence, _recipes(ladder, False), apart)
-        new = _weights(evidence, (apart + pieces) * np.maximum(shares[:, 1], 0.1), prior)
+        new = _weights(evidence, far * np.maximum(shares[:, 1], 0.1), prior)
     weights = np.stack([familiar, new])
+    counted = shares[:, 0] * near + shares[:, 1] * far
+
     if not weights[:, views.FIELD :].any():
-        # The field view would then be computed for the gate alone.
-        pooled = apart + pieces + evidence.scatter * (beside - pieces)
-        weights[:] = _weights(evidence, pooled, weights.mean(axis=0).ravel())
-        blend = replace(blend, gate=np.array([1e3, 2e3]))
-    blend = replace(blend, weights=weights)
-
-    scores, shares = blend.held_out(evidence)
-    steps, both = blend._steps(evidence, shares), apart + beside
-    errors = np.eye(scores.shape[1])[evidence.targets] - scores
-    gram = np.tensordot(both, steps @ steps.swapaxes(1, 2), 1) + np.eye(len(STEPS))
-    stencil = np.linalg.solve(gram, both @ np.einsum("pnc,pc->pn", steps, errors))
-    blend = replace(blend, stencil=stencil * (np.abs(stencil).max() > _LEAST_WEIGHT))
-
-    counted = shares[:, 0] * near + shares[:, 1] * (apart + pieces)
-    sharpness = _calibrate(blend.held_out(evidence)[0], shares, evidence, counted)
-    return replace(blend, sharpness=sharpness), counted
+        # The scene has no fields to remember. One blend serves, less sure of unusual spectra.
+        counted = apart + between
+        weights[:] = _weights(evidence, counted, weights.mean(axis=0).ravel())
+        low, high = np.quantile(novelty[:, views.PRINCIPAL], [0.2, 0.98])
+        gatekeeper = views.PRINCIPAL if weights[0, views.PRINCIPAL].any() else None
+        blend = replace(blend, gatekeeper=gatekeeper, gate=np.array([low, max(high, 2 * low)]))
+    blend = _with_stencil(replace(blend, weights=weights), evidence, apart + beside)
+    counted *= evidence.emphasis / np.average(evidence.emphasis, weights=counted)
+    return replace(
+        blend, sharpness=_calibrate(*blend.held_out(evidence), evidence, counted)
+    ), counted

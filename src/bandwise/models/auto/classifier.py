@@ -1,22 +1,23 @@
 """The fitted default model: score a tile with each expert, smooth the scores and blend them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import maximum_filter
 
 from bandwise.arrays import Floats, Integers, Mask
+from bandwise.features.products import Product
 from bandwise.features.projection import Projection
 from bandwise.features.smoothing import Edges, reach
 from bandwise.models.auto.blend import Blend
-from bandwise.models.auto.experts import BLOCK, Expert
+from bandwise.models.auto.experts import PIXELS, Expert
 from bandwise.models.auto.survey import GUIDE, STEPS
 from bandwise.models.contract import UNKNOWN, Classifier, Scores, State
 from bandwise.parallel import chunks, thread_count, thread_map
 
-_PIXELS = 20 * BLOCK
+_BLEND_ARRAYS = ("weights", "stencil", "gate", "sharpness")
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +88,11 @@ class AutoClassifier(Classifier):
     members: list[Member]
     score_scales: tuple[float, ...]
     blend: Blend
-    """Its weights have a row per member."""
-    gatekeeper: int | None
-    """The member whose novelty tells familiar ground from new; without one, all is familiar."""
+    """Its views are the members."""
     rejection: Rejection | None
 
     def __post_init__(self) -> None:
+        self._product = Product(self.projection.weights, self.projection.centre)
         weights = self.blend.weights.sum(axis=0) > 0
         if self.rejection is not None:
             weights |= self.rejection.weights > 0
@@ -110,6 +110,16 @@ class AutoClassifier(Classifier):
             for member, margin in zip(self.members, self._margins, strict=True)
         )
 
+    def project(self, spectra: Floats) -> Floats:
+        # A last digit that changed with the tile could move an edge, and so a pixel's class.
+        features = np.empty((len(spectra), self.projection.features), np.float32)
+
+        def project(part: slice) -> None:
+            features[part] = self._product(spectra[part])
+
+        thread_map(project, chunks(len(spectra), PIXELS // 2))
+        return features
+
     def _takes_stencil(self, member: Member) -> bool:
         return member.scales == (0,) and bool(self.blend.stencil.any())
 
@@ -125,7 +135,7 @@ class AutoClassifier(Classifier):
                     widest = max(own for other, own in pairs if scale in other.scales)
                     smoothed[scale] = tile.smooth(features, scale, widest)
                 sources.append(tile.cut(smoothed.get(scale, features), margin))
-            novelty = self.rejection is not None or position == self.gatekeeper
+            novelty = self.rejection is not None or position == self.blend.gatekeeper
             yield _score_pixels(member.expert, sources, tile.needed(margin), novelty)
 
     def _mix(self, tile: _Tile, scores: list[Floats], weights: Floats) -> Floats:
@@ -150,11 +160,11 @@ class AutoClassifier(Classifier):
         found = list(self._score_members(tile))
         scores = [own[..., :-1] for own in found]
         novelties = [own[..., -1:] for own in found]
-        if self.gatekeeper is None:
+        if self.blend.gatekeeper is None:
             gate = np.zeros(np.count_nonzero(wanted), np.float32)
         else:
-            gate = tile.cut(novelties[self.gatekeeper], 0)[wanted, 0]
-        ends = self.blend.weights[: 1 if self.gatekeeper is None else 2]
+            gate = tile.cut(novelties[self.blend.gatekeeper], 0)[wanted, 0]
+        ends = self.blend.weights[: 1 if np.array_equal(*self.blend.weights) else 2]
         blends = thread_map(lambda weights: self._mix(tile, scores, weights), ends)
         classes, probabilities = np.empty(len(gate), np.int32), np.empty_like(blends[0])
 
@@ -164,7 +174,7 @@ class AutoClassifier(Classifier):
             classes[part] = blended.argmax(axis=1)
             probabilities[part] = self.blend.probabilities(blended, shares)
 
-        thread_map(decide, chunks(len(gate), 4 * _PIXELS))
+        thread_map(decide, chunks(len(gate), 8 * PIXELS))
         if self.rejection is not None:
             novelty = self._mix(tile, novelties, self.rejection.weights)[:, 0]
             classes[novelty > self.rejection.limit] = UNKNOWN
@@ -182,7 +192,7 @@ class AutoClassifier(Classifier):
 
     def state(self) -> State:
         arrays = self.projection.to_arrays()
-        arrays |= {f"blend.{f.name}": getattr(self.blend, f.name) for f in fields(Blend)}
+        arrays |= {f"blend.{name}": getattr(self.blend, name) for name in _BLEND_ARRAYS}
         for position, member in enumerate(self.members):
             arrays |= member.expert.to_arrays(f"member.{position}.")
         if self.rejection is not None:
@@ -191,7 +201,7 @@ class AutoClassifier(Classifier):
             "gain": self.gain,
             "members": [[list(member.columns), list(member.scales)] for member in self.members],
             "score_scales": list(self.score_scales),
-            "gatekeeper": self.gatekeeper,
+            "gatekeeper": self.blend.gatekeeper,
             "rejection_limit": None if self.rejection is None else self.rejection.limit,
         }
         return State(values, arrays)
@@ -208,8 +218,9 @@ class AutoClassifier(Classifier):
                 for at, (columns, scales) in enumerate(values["members"])
             ],
             tuple(values["score_scales"]),
-            Blend(*(arrays[f"blend.{field.name}"] for field in fields(Blend))),
-            values["gatekeeper"],
+            Blend(
+                gatekeeper=values["gatekeeper"], **{n: arrays[f"blend.{n}"] for n in _BLEND_ARRAYS}
+            ),
             None if limit is None else Rejection(arrays["rejection.weights"], limit),
         )
 
@@ -222,5 +233,5 @@ def _score_pixels(expert: Expert, sources: list[Floats], needed: Mask, novelty: 
         places: tuple[Integers, Integers] = rows[part], columns[part]
         scores[places] = expert(np.hstack([source[places] for source in sources]), novelty=novelty)
 
-    thread_map(score, chunks(len(rows), _PIXELS))
+    thread_map(score, chunks(len(rows), PIXELS))
     return scores

@@ -6,9 +6,10 @@ import numpy as np
 
 from bandwise.arrays import Floats, Integers, Mask
 from bandwise.assess.groups import deal_folds
+from bandwise.models.auto.experts import PIXELS
 from bandwise.models.auto.folds import FOLDS, Trials
 from bandwise.models.auto.survey import DRAWS, STEPS, Survey
-from bandwise.models.auto.views import Basis, Ladder, Sample, View, fit_experts
+from bandwise.models.auto.views import FIELD, PRINCIPAL, Basis, Ladder, Sample, View, fit_experts
 from bandwise.parallel import chunks, thread_map
 
 LANDMARKS = 512
@@ -29,6 +30,7 @@ class Evidence:
     """What it was held out with."""
     fields: Integers
     """Its unit in the trial of whole fields."""
+    emphasis: Floats
     scatter: float
     held_out: bool
     """False where labels are too few to hold any out, and the scores are of training pixels."""
@@ -89,8 +91,11 @@ def gather_evidence(
             pixels, back = np.unique(around, return_inverse=True)
             found = np.concatenate(
                 [
-                    expert(survey.features(view, pixels[part]), novelty=novelty or view.field)
-                    for part in chunks(len(pixels), 1920)
+                    expert(
+                        survey.features(view, pixels[part]),
+                        novelty=novelty or position in (PRINCIPAL, FIELD),
+                    )
+                    for part in chunks(len(pixels), PIXELS)
                 ]
             )[back.reshape(around.shape)]
             part = slice(first, first := first + len(scored))
@@ -105,5 +110,13 @@ def gather_evidence(
     is_apart, fields = np.concatenate(apart), trials.apart[rows]
     units = np.where(is_apart, fields, trials.beside[rows])
     return Evidence(
-        scores, steps, examples.targets[rows], is_apart, units, fields, trials.scatter, held_out
+        scores,
+        steps,
+        examples.targets[rows],
+        is_apart,
+        units,
+        fields,
+        trials.emphasis[rows],
+        trials.scatter,
+        held_out,
     )

@@ -1,42 +1,70 @@
 """An expert scores pixels from one view of their features."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from bandwise.arrays import Array, Floats, Integers, Mask
-from bandwise.parallel import chunks, compiled
+from bandwise.features.products import COLUMNS, ROWS, Product, multiply, padded
+from bandwise.parallel import compiled
 
-BLOCK = 96
-"""Pixels scored at once: their kernel stays in cache."""
+PIXELS = 1024
+"""As many as an expert is best given at once."""
 
 _LEAST_SQUARE = 1e-4
 """Added to squared distances, whose rounding errors a square root would magnify near zero."""
 
 
-@compiled(fastmath=True, inline="always")
-def _askey(square: np.float32) -> np.float32:
-    """Askey's kernel (1 - d / 32)^32, which is all but exp(-d) and far cheaper."""
-    value = np.float32(1) - np.sqrt(abs(square)) * np.float32(1 / 32)
-    value = max(value, np.float32(0.5))
-    for _ in range(5):
-        value *= value
-    return np.float32(value)
+@compiled()
+def _add_kernel(squares: Array, share: float, total: Array) -> None:
+    """Askey's kernel (1 - d / 32)^32 of squared distances: all but exp(-d), and far cheaper."""
+    for i in range(len(squares)):
+        value = np.float32(1) - np.sqrt(abs(squares[i])) * np.float32(1 / 32)
+        value = value if value > np.float32(0.5) else np.float32(0.5)
+        for _ in range(5):
+            value *= value
+        total[i] += np.float32(share) * value
 
 
-@compiled(fastmath=True)
-def _decay(squares: Array) -> None:
-    """Replace the first row of squared distances with the mean of all rows' kernels."""
-    share, first = np.float32(1 / len(squares)), squares[0]
-    for i in range(len(first)):
-        first[i] = share * _askey(first[i])
-    for scale in range(1, len(squares)):
-        other = squares[scale]
-        for i in range(len(first)):
-            first[i] += share * _askey(other[i])
+@compiled()
+def _kernel_scores(
+    points: Array, landmarks: Array, coefficients: Array, seen: Array, scores: Array
+) -> None:
+    """Fill `scores`, and end each row with the pixel's greatest kernel times `seen`, if given.
+
+    Pixels lie along the vector lanes, so each is summed in the same order wherever it stands.
+    """
+    scales, count, size = landmarks.shape
+    block = np.ones((size, COLUMNS), np.float32)
+    squares = np.empty((count, COLUMNS), np.float32)
+    kernel = np.empty((count, COLUMNS), np.float32)
+    sums = np.empty((len(coefficients), COLUMNS), np.float32)
+    for first in range(0, len(points), COLUMNS):
+        pixels = min(COLUMNS, len(points) - first)
+        kernel.fill(0)
+        for scale in range(scales):
+            for pixel in range(pixels):
+                square = np.float32(0)
+                for feature in range(size - 2):
+                    value = points[first + pixel, scale, feature]
+                    block[feature, pixel] = value
+                    square += value * value
+                block[size - 2, pixel] = square
+            multiply(landmarks[scale], block, squares)
+            _add_kernel(squares.ravel(), 1 / scales, kernel.ravel())
+        multiply(coefficients, kernel, sums)
+        nearest = squares[0]
+        nearest.fill(0)
+        for landmark in range(len(seen)):
+            own, weight = kernel[landmark], seen[landmark]
+            for pixel in range(pixels):
+                value = own[pixel] * weight
+                nearest[pixel] = value if value > nearest[pixel] else nearest[pixel]
+        for pixel in range(pixels):
+            for output in range(scores.shape[1] - 1):
+                scores[first + pixel, output] = sums[output, pixel]
+            scores[first + pixel, -1] = nearest[pixel]
 
 
 def softmax(logits: Floats) -> Floats:
@@ -47,39 +75,20 @@ def softmax(logits: Floats) -> Floats:
     return logits
 
 
-@dataclass(frozen=True, eq=False)
-class Landmarks:
-    """Training pixels, in units in which two of them typically lie 1 apart."""
+def _landmark_rows(landmarks: Floats) -> Floats:
+    """Rows whose product with a point, followed by its square and a 1, is a squared distance."""
+    squares = np.square(landmarks).sum(axis=2, keepdims=True) + _LEAST_SQUARE
+    return np.dstack([-2 * landmarks, np.ones_like(squares), squares]).swapaxes(0, 1)
 
-    points: Floats
-    """(landmarks, scales, features). The kernel is the mean of one kernel per scale."""
 
-    @cached_property
-    def _columns(self) -> Floats:
-        squares = np.square(self.points).sum(axis=2, keepdims=True) + _LEAST_SQUARE
-        columns = np.dstack([-2 * self.points, np.ones_like(squares), squares])
-        return np.ascontiguousarray(columns.transpose(1, 2, 0))
-
-    def kernel_blocks(self, points: Floats) -> Iterator[tuple[slice, Floats]]:
-        """The kernel (pixels, landmarks) of (pixels, scales, features), in one reused block."""
-        columns = self._columns
-        # With its square and a 1 beside each point, a matrix product gives squared distances.
-        rows = np.ones((len(columns), len(points), columns.shape[1]), np.float32)
-        rows[..., :-2] = points.swapaxes(0, 1)
-        rows[..., -2] = np.einsum("psf,psf->sp", points, points)
-        buffer = np.empty(len(columns) * BLOCK * len(self.points), np.float32)
-        for part in chunks(len(points), BLOCK):
-            shape = (len(columns), part.stop - part.start, len(self.points))
-            squares = buffer[: math.prod(shape)]
-            np.matmul(rows[:, part], columns, out=squares.reshape(shape))
-            _decay(squares.reshape(len(columns), -1))
-            yield part, squares.reshape(shape)[0]
-
-    def kernel(self, points: Floats) -> Floats:
-        kernel = np.empty((len(points), len(self.points)))
-        for part, block in self.kernel_blocks(points):
-            kernel[part] = block
-        return kernel
+def kernel(points: Floats, landmarks: Floats) -> Floats:
+    """(points, landmarks): the mean of one kernel per scale. Both are (count, scales, features)."""
+    squares = np.square(points).sum(axis=2, keepdims=True)
+    extended = np.dstack([points, squares, np.ones_like(squares)])
+    total = np.zeros((len(points), len(landmarks)), np.float32)
+    for scale, rows in enumerate(_landmark_rows(landmarks)):
+        _add_kernel((extended[:, scale] @ rows.T).ravel(), 1 / points.shape[1], total.ravel())
+    return total
 
 
 def spread_sample(points: Floats, count: int, rng: np.random.Generator) -> Integers:
@@ -90,9 +99,9 @@ def spread_sample(points: Floats, count: int, rng: np.random.Generator) -> Integ
     points, gaps, free = points[pool], np.ones(len(pool)), np.ones(len(pool), bool)
     for places in np.array_split(np.arange(count), 8):
         delays = np.where(free, rng.exponential(size=len(pool)) / gaps**2, np.inf)
-        drawn = np.argsort(delays)[: len(places)]
+        drawn = np.argpartition(delays, len(places))[: len(places)]
         free[drawn] = False
-        gaps = (1 - Landmarks(points[drawn]).kernel(points).max(axis=1)).clip(1e-3, gaps)
+        gaps = (1 - kernel(points[drawn], points).max(axis=0)).clip(1e-3, gaps)
     return pool[~free]
 
 
@@ -102,7 +111,8 @@ class Expert:
 
     axes: Floats
     centre: Floats
-    landmarks: Landmarks | None = None
+    landmarks: Floats | None = None
+    """(landmarks, scales, features): training pixels, which typically lie 1 apart."""
     coefficients: Floats | None = None
     """(landmarks, classes)"""
     unseen: Mask | None = None
@@ -112,42 +122,41 @@ class Expert:
     def classes(self) -> int:
         return int((self.axes if self.coefficients is None else self.coefficients).shape[1])
 
+    @cached_property
+    def _turn(self) -> Product:
+        return Product(self.axes)
+
+    @cached_property
+    def _packed(self) -> tuple[Floats, Floats, Floats]:
+        assert self.landmarks is not None
+        assert self.coefficients is not None
+        seen = np.ones(len(self.landmarks)) if self.unseen is None else ~self.unseen
+        rows = padded(_landmark_rows(self.landmarks), ROWS)
+        return rows, padded(self.coefficients.T, ROWS, ROWS), seen.astype(np.float32)
+
     def __call__(self, features: Floats, *, novelty: bool = False) -> Floats:
         """(pixels, classes + 1): scores near 1 for a pixel's class and near 0 for the others.
 
         The last is the pixel's distance from the nearest landmark, if asked for, and otherwise 0.
         """
-        pixels = len(features)
-        # Matrix products of one shape round alike, whichever tile holds the pixel.
-        blocks = np.zeros((-(-pixels // BLOCK), BLOCK, features.shape[1]), np.float32)
-        blocks.reshape(-1, features.shape[1])[:pixels] = features
-        points = (blocks @ self.axes).reshape(-1, self.axes.shape[1]) - self.centre
-        if self.landmarks is None or self.coefficients is None:
-            return np.pad(softmax(points[:pixels]), ((0, 0), (0, 1)))
-        scores = np.zeros((len(points), self.classes + 1), np.float32)
-        points = points.reshape(-1, *self.landmarks.points.shape[1:])
-        for part, kernel in self.landmarks.kernel_blocks(points):
-            np.matmul(kernel, self.coefficients, out=scores[part, :-1])
-            if novelty:
-                if self.unseen is not None:
-                    kernel *= ~self.unseen
-                kernel.max(axis=1, out=scores[part, -1])
+        points = self._turn(features) - self.centre
+        if self.landmarks is None:
+            return np.pad(softmax(points), ((0, 0), (0, 1)))
+        rows, coefficients, seen = self._packed
+        scores = np.empty((len(points), self.classes + 1), np.float32)
+        points = points.reshape(-1, *self.landmarks.shape[1:])
+        _kernel_scores(points, rows, coefficients, seen if novelty else seen[:0], scores)
         if novelty:
             scores[:, -1] = -np.log(scores[:, -1].clip(1e-9, 0.999))
-        return scores[:pixels]
+        return scores
 
     def to_arrays(self, prefix: str) -> dict[str, Array]:
-        arrays = {"axes": self.axes, "centre": self.centre}
-        if self.landmarks is not None and self.coefficients is not None:
-            arrays |= {"landmarks": self.landmarks.points, "coefficients": self.coefficients}
-        return {prefix + name: values for name, values in arrays.items()}
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        return {prefix + name: values for name, values in arrays.items() if values is not None}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], prefix: str) -> "Expert":
-        points = arrays.get(prefix + "landmarks")
-        return cls(
-            arrays[prefix + "axes"],
-            arrays[prefix + "centre"],
-            None if points is None else Landmarks(points),
-            arrays.get(prefix + "coefficients"),
-        )
+        return cls(**{name: arrays[prefix + name] for name in _ARRAYS if prefix + name in arrays})
+
+
+_ARRAYS = ("axes", "centre", "landmarks", "coefficients")

@@ -16,7 +16,7 @@ from bandwise.models.auto.evidence import LANDMARKS, Evidence, Examples, gather_
 from bandwise.models.auto.experts import Expert
 from bandwise.models.auto.folds import blocks, choose, class_spacing, thinned, trials
 from bandwise.models.auto.survey import DRAWS, GUIDE, edge_gain, survey
-from bandwise.models.auto.views import FIELD, LEADING, PRINCIPAL, Basis, Ladder, View, fit_experts
+from bandwise.models.auto.views import LEADING, PRINCIPAL, Basis, Ladder, View, fit_experts
 from bandwise.models.contract import Fit, Training
 from bandwise.models.settings import Settings
 from bandwise.parallel import thread_map
@@ -61,9 +61,6 @@ def _rejection(evidence: Evidence, blend: Blend, share: float) -> Rejection:
     if not weights.any():
         weights[PRINCIPAL, 0] = 1
     weights /= weights.sum()
-    if not evidence.held_out:
-        # A training pixel is its own landmark. Half the distance between classes must serve.
-        return Rejection(weights, 0.5)
     novelty = np.einsum("pvs,vs->p", evidence.scores[..., -1], weights)
     # Scattered labels sample the ground that will be mapped. Polygons leave most of it new.
     rows = evidence.apart == (evidence.scatter < 0.5)
@@ -96,8 +93,9 @@ def _notes(given: int, used: int, evidence: Evidence) -> list[str]:
         notes.append(f"The model was fitted on {used:,} of the {given:,} training pixels.")
     if not evidence.held_out:
         notes.append(
-            "The labels are too few to hold any out, so the scales are a guess and the confidence "
-            "is not calibrated. Label a second place for each class."
+            "The labels are too few to hold any out, so the scales are a guess, the confidence "
+            "is not calibrated and no ground is marked unknown. "
+            "Label a second place for each class."
         )
     return notes
 
@@ -133,10 +131,10 @@ def fit(training: Training, settings: AutoSettings) -> Fit:
         details["reliability"] = account.reliability(blend, evidence, counted)
 
     in_use = blend.weights.sum(axis=(0, 2)) > 0
-    gated = not np.array_equal(*blend.weights) or bool(in_use[FIELD])
-    in_use[FIELD] |= gated
+    if blend.gatekeeper is not None:
+        in_use[blend.gatekeeper] = True
     rejection = None
-    if settings.reject:
+    if settings.reject and evidence.held_out:
         rejection = _rejection(evidence, blend, settings.reject)
         in_use |= rejection.weights.any(axis=1)
         rejection = replace(rejection, weights=rejection.weights[in_use])
@@ -153,13 +151,13 @@ def fit(training: Training, settings: AutoSettings) -> Fit:
     positions = np.flatnonzero(in_use).tolist()
     experts = thread_map(refit, positions[::-1])[::-1]
     weights, members = _members([ladder.views[at] for at in positions], experts, basis)
+    gatekeeper = None if blend.gatekeeper is None else positions.index(blend.gatekeeper)
     classifier = AutoClassifier(
         Projection(project.centre, weights),
         gain,
         members,
         ladder.score_scales,
-        replace(blend, weights=blend.weights[:, in_use]),
-        positions.index(FIELD) if gated else None,
+        replace(blend, weights=blend.weights[:, in_use], gatekeeper=gatekeeper),
         rejection,
     )
     return Fit(classifier, settings.model_dump(), details)

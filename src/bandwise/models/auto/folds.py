@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from bandwise.arrays import Integers
+from bandwise.arrays import Floats, Integers
 from bandwise.assess.groups import merge_groups
 from bandwise.assess.splits import draw_per_class
 from bandwise.scene.labels import Labels
@@ -25,6 +25,8 @@ class Trials(NamedTuple):
     """Whole fields, which stand for new ground."""
     beside: Integers
     """Points and pieces of polygons, which stand for ground between labels."""
+    emphasis: Floats
+    """Each pixel's further weight in calibration."""
     scatter: float
     """1 for labels that are single pixels, and near 0 for polygons."""
 
@@ -79,13 +81,15 @@ def trials(labels: Labels, spacing: float, wall_to_wall: bool) -> Trials:
     if wall_to_wall:
         # Holding out a district's roofs and not its streets would teach that it is all street.
         side = max(round(np.sqrt(_area(labels) / (6 * FOLDS))), 2)
-        return Trials(blocks(labels, side), blocks(labels, max(side // 3, 1)), 0)
+        # Held-out blocks adjoin training blocks, which flatters large regions most.
+        emphasis = np.bincount(groups)[groups] ** -0.2
+        return Trials(blocks(labels, side), blocks(labels, max(side // 3, 1)), emphasis, 0)
     # Points in one field go together. A polygon is a field already.
     apart = merge_groups(replace(labels, groups=groups), round(spacing * scatter))
     width = min(spacing, np.sqrt(_area(labels) / len(labels.legend)) / 2)
     pieces = blocks(labels, max(round(width), 2))
     beside = np.unique(groups * (pieces.max() + 1) + pieces, return_inverse=True)[1]
-    return Trials(apart, beside, min(1.5 * scatter, 1))
+    return Trials(apart, beside, np.ones(len(labels)), min(1.5 * scatter, 1))
 
 
 def _area(labels: Labels) -> float:

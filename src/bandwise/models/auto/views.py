@@ -11,7 +11,7 @@ from bandwise.arrays import Floats, Integers, Mask
 from bandwise.features.noise import noise_fraction_axes
 from bandwise.features.projection import principal_axes
 from bandwise.features.smoothing import reach
-from bandwise.models.auto.experts import BLOCK, Expert, Landmarks, spread_sample
+from bandwise.models.auto.experts import PIXELS, Expert, kernel, spread_sample
 from bandwise.parallel import chunks
 from bandwise.scene.statistics import Statistics
 
@@ -22,16 +22,17 @@ LEADING = 32
 @dataclass(frozen=True)
 class View:
     name: str
-    axes: Literal["linear", "discriminant", "principal", "noise"]
+    axes: Literal["linear", "reduced", "discriminant", "principal", "noise"]
     scales: tuple[float, ...] = (0,)
     """Of the smoothing of its features. One kernel over two scales beats a blend of two."""
     balance: float = 0
     """A pixel counts as its group's size to the minus this power; at 1, all groups count alike."""
     ridge: float = 0.1
+    """A kernel's penalty. For a linear view, how far toward independent bands it is shrunk."""
 
     @property
     def supervised(self) -> bool:
-        return self.axes in ("linear", "discriminant")
+        return self.axes in ("linear", "reduced", "discriminant")
 
     @property
     def field(self) -> bool:
@@ -41,14 +42,16 @@ class View:
 
 FINE, WIDE = 12.0, 60.0
 VIEWS = (
-    View("Spectrum, linear discriminant", "linear"),
+    View("Spectrum, linear discriminant", "linear", ridge=0),
+    View("Spectrum, shrunk linear discriminant", "linear", ridge=1),
+    View("Principal components, linear discriminant", "reduced"),
     View("Discriminant axes, kernel", "discriminant", balance=0.5, ridge=1),
     View("Principal components, kernel", "principal"),
     View("MNF components, kernel", "noise"),
     View("Smoothed discriminant axes, kernel", "discriminant", (FINE,), balance=0.5, ridge=1),
     View("Smoothed MNF components, kernel", "noise", (FINE, WIDE), ridge=0.01),
 )
-LINEAR, DISCRIMINANT, PRINCIPAL, NOISE, SMOOTHED, FIELD = range(len(VIEWS))
+LINEAR, SHRUNK, REDUCED, DISCRIMINANT, PRINCIPAL, NOISE, SMOOTHED, FIELD = range(len(VIEWS))
 SCORE_SCALES = (0.0, 8.0, 30.0)
 
 
@@ -81,7 +84,7 @@ class Basis:
     """(bands, components)"""
     inverse: Floats
     principal: Floats
-    """The leading principal axes, as (components, axes)."""
+    """The leading principal axes (components, axes), in units of the bands' noise."""
 
     @classmethod
     def of(cls, statistics: Statistics) -> "Basis":
@@ -89,7 +92,14 @@ class Basis:
         weights = noise_fraction_axes(covariance, statistics.noise_covariance)
         inverse = np.linalg.inv(weights)
         axes = principal_axes(covariance, LEADING)
-        return cls(weights, inverse, inverse @ axes / np.sqrt(covariance.diagonal().max()))
+        variances = np.linalg.eigvalsh(covariance)[::-1].clip(1e-12 * covariance.max())
+        floor = variances[-1] / 100
+        if len(variances) > LEADING / 2:
+            # With bands to spare, most axes are noise. Those that do not stand out count little.
+            quartile, median = np.quantile(variances, [0.25, 0.5])
+            floor = median + 3 * (median - quartile)
+        signal = (1 - floor / variances[:LEADING]).clip(0.05)
+        return cls(weights, inverse, inverse @ axes * signal**2 / np.sqrt(floor))
 
 
 class Sample(NamedTuple):
@@ -125,22 +135,28 @@ def _discriminants(
     rooted = residuals * np.sqrt(sample.weights)[:, None]
     scatter, sums = rooted.T @ rooted, members.T @ residuals
     size = len(scatter)
+    least = np.diag(1e-3 + 1e-5 * scatter.diagonal() / members.sum())
+    if view.axes == "linear":
+        least += _band_shrinkage(scatter / members.sum() + least, basis, len(rooted), view.ridge)
+    elif view.axes == "reduced":
+        # A label's worth of belief that classes vary where the scene does, as in brightness.
+        least += np.diag(sample.features.var(axis=0) / len(rooted))
     for held in folds:
         counts = np.bincount(sample.targets[~held], sample.weights[~held], sample.classes)
         pixels, out = int((~held).sum()), rooted[held]
         shifts = (sums - members[held].T @ residuals[held]) / np.maximum(counts, 1e-3)[:, None]
         within = (scatter - out.T @ out - (shifts.T * counts) @ shifts) / counts.sum()
-        within[np.diag_indices(size)] += 1e-3 + 1e-5 * scatter.diagonal() / counts.sum()
-        if view.axes == "linear":
-            within += _band_shrinkage(within, basis, pixels)
-        else:
+        within += least
+        if view.axes != "linear":
             # What few labels cannot tell about the spread within classes, the scene's noise does.
             within[np.diag_indices(size)] += size / (2 * pixels)
         means = overall + shifts
         axes = _solve(within.copy(), means.T)
-        if view.axes == "linear":
+        if view.axes != "discriminant":
             priors = np.log(np.maximum(counts, 1e-30))
-            yield axes, (means.T * axes).sum(axis=0) / 2 - priors
+            # On every band the odds are too sharp to blend until they are halved.
+            softness = 2 if view.axes == "linear" else 1
+            yield axes / softness, ((means.T * axes).sum(axis=0) / 2 - priors) / softness
         else:
             axes = (axes - axes @ counts[:, None] / counts.sum())[:, counts > 0]
             kept = min(axes.shape[1] - 1, size, LEADING)
@@ -148,12 +164,13 @@ def _discriminants(
             yield axes @ principal_axes(spread, max(kept, 1), whiten=True), np.zeros(1)
 
 
-def _band_shrinkage(within: Floats, basis: Basis, pixels: int) -> Floats:
-    """A pull toward independent bands, as strong as Chen et al. (2010) find best."""
+def _band_shrinkage(within: Floats, basis: Basis, pixels: int, least: float) -> Floats:
+    """A pull toward independent bands, at least as strong as Chen et al. (2010) find best."""
     bands = basis.inverse.T @ within @ basis.inverse
     variances, size = bands.diagonal(), len(bands)
     squares = (np.square(bands) / np.outer(variances, variances)).sum()
-    share = min((squares + size**2) / ((pixels + 1) * max(squares - size, 1e-9)), 0.9)
+    best = (squares + size**2) / ((pixels + 1) * max(squares - size, 1e-9))
+    share = min(max(best, least * size / (size + pixels)), 0.95)
     pull: Floats = share / (1 - share) * (basis.weights.T * variances) @ basis.weights
     return pull
 
@@ -173,18 +190,17 @@ def _kernel_experts(
     centre = (points.mean(axis=0) * gains).astype(np.float32)
     points = points * gains.astype(np.float32) - centre
     drawn = spread_sample(points, landmarks, np.random.default_rng(seed))
-    chosen = Landmarks(points[drawn])
+    chosen = points[drawn]
     expert = Expert((axes * gains.ravel()).astype(np.float32), centre.ravel(), chosen)
     roots = np.sqrt(sample.weights)[:, None]
     targets = sample.weighted_targets() / roots
-    penalty = view.ridge * chosen.kernel(chosen.points)
+    penalty = view.ridge * kernel(chosen, chosen).astype(np.float64)
     penalty[np.diag_indices(len(penalty))] += 1e-3 * view.ridge
 
     def moments(rows: Integers) -> tuple[Floats, Floats]:
         gram, right = np.zeros_like(penalty), np.zeros((len(penalty), sample.classes))
-        for part in chunks(len(rows), 16 * BLOCK):
-            block = chosen.kernel(points[rows[part]])
-            block *= roots[rows[part]]
+        for part in chunks(len(rows), PIXELS):
+            block = np.multiply(kernel(points[rows[part]], chosen), roots[rows[part]], dtype=float)
             gram += block.T @ block
             right += block.T @ targets[rows[part]]
         return gram, right
@@ -209,6 +225,11 @@ def fit_experts(
         leading = np.eye(size, min(size, LEADING * len(view.scales)))
         axes = basis.principal if view.axes == "principal" else leading
         yield from _kernel_experts(view, axes, sample, folds, landmarks, seed)
+        return
+    if view.axes == "reduced":
+        reduced = sample._replace(features=sample.features @ basis.principal.astype(np.float32))
+        for axes, centre in _discriminants(view, basis, reduced, folds):
+            yield Expert((basis.principal @ axes).astype(np.float32), centre.astype(np.float32))
         return
     for held, (axes, centre) in zip(folds, _discriminants(view, basis, sample, folds), strict=True):
         if view.axes == "linear":
