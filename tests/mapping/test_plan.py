@@ -86,6 +86,8 @@ def test_the_figure_in_a_refusal_is_enough_and_the_default_rises(monkeypatch, ca
         check_memory(2 * 10**9, cube, fitted)
     enough = parse_memory(re.search(r"needs about (\S+B)", str(refusal.value))[1])
     assert check_memory(enough, cube, fitted) == enough
+    assert check_memory(10**9, cube, fitted, refuse=False) == 10**9
+    assert f"up to {format_memory(enough)}" in caplog.text
     with caplog.at_level("INFO", "bandwise"):
         raised = check_memory(None, cube, fitted)
     assert raised >= enough

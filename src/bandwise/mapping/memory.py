@@ -18,6 +18,8 @@ GDAL_CACHE = 1 << 26
 _RESERVE = GDAL_CACHE + 48_000_000
 # Allocators keep some freed memory, in proportion to what was in use.
 _SLACK = 1.15
+# Before there is a model: the libraries that fitting loads, and a small model's tiles.
+_UNFITTED = 150_000_000
 
 
 def parse_memory(size: str | int | None) -> int | None:
@@ -61,13 +63,15 @@ def check_memory(
     *,
     extra: int = 0,
     tile_size: int | None = None,
+    refuse: bool = True,
 ) -> int:
     """The limit in force: the one given, if the work fits it, or the default, raised if need be.
 
     The work is reading the cube, mapping it if a model is given, and `extra` bytes beside.
+    Where a refusal would throw away long training, `refuse=False` warns and goes on.
     """
     if fitted is None:
-        work = reading_memory(cube, cube.shape[2])
+        work = reading_memory(cube, cube.shape[2]) + _UNFITTED
     else:
         warm_up(fitted.classifier)
         work = make_plan(cube, fitted.classifier, len(fitted.legend), 0, tile_size=tile_size).memory
@@ -77,6 +81,12 @@ def check_memory(
     if memory is not None:
         # The process's size varies a little from run to run, and the figure must still do.
         enough = format_memory(math.ceil(needed * 1.03 / 1e7) * 1e7)
+        if not refuse:
+            log.warning(
+                f"Mapping {cube.name} with this model may take up to {enough}, which is more than "
+                f"--memory {format_memory(memory)}. Going on with the smallest tiles."
+            )
+            return memory
         other = ", or a smaller --tile-size" if tile_size else ""
         raise BandwiseError(
             f"--memory {format_memory(memory)} is too small for {cube.name}: this run needs "
