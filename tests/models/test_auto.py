@@ -99,7 +99,7 @@ def test_it_matches_shrunk_lda_and_the_svm(scene, labelling):
 
 @pytest.mark.parametrize("grain", ["fields", "pixels"])
 def test_one_label_per_class(grain):
-    values, truth = fields(noise=0.1) if grain == "fields" else scenes.laboratory(40, contrast=0.1)
+    values, truth = fields(noise=0.1) if grain == "fields" else scenes.laboratory(40, contrast=0.2)
     model = fit(values, scenes.points(truth, 1), reject=0.05)
     assert "too few to hold any out" in model.details["notes"][0]
     assert "reliability" not in model.details

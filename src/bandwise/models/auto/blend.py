@@ -15,7 +15,7 @@ from bandwise.models.auto.experts import softmax
 from bandwise.models.auto.survey import STEPS
 from bandwise.models.auto.views import Ladder
 
-_PRIOR = 1.5
+_PRIOR = 4
 """The pull toward even blends, in independent held-out units."""
 _LEAST_WEIGHT = 0.08
 _BESIDE = 0.6
@@ -76,7 +76,7 @@ def _recipes(ladder: Ladder, remembering: bool) -> Floats:
         recipes[scale, [views.LINEAR, views.DISCRIMINANT, views.PRINCIPAL, views.NOISE], scale] = 1
     recipes[1, views.SMOOTHED, 0] = 1
     for scale in range(2, len(recipes)):
-        recipes[scale, [views.DISCRIMINANT, views.NOISE, views.SMOOTHED], scale] = 1
+        recipes[scale, [views.DISCRIMINANT, views.NOISE, views.SMOOTHED], scale] = 2, 1, 1
         recipes[scale, views.FIELD, 0] = 1
     recipes = np.concatenate([recipes, np.zeros_like(recipes[:1])])
     recipes[-1, [views.SHRUNK, views.REDUCED], 0] = 1
@@ -115,21 +115,34 @@ def _prior(evidence: Evidence, recipes: Floats, weights: Floats) -> Floats:
     return prior
 
 
-def _weights(evidence: Evidence, weights: Floats, prior: Floats) -> Floats:
-    """Non-negative least squares, without the candidates that are too light to pay for."""
+def _least_squares(gram: Floats, right: Floats, allowed: Mask) -> Floats:
+    """Non-negative weights, without the candidates that are too light to pay for."""
     from scipy.optimize import nnls
 
+    while True:
+        root = np.linalg.cholesky(gram[allowed][:, allowed])
+        found = np.zeros(len(gram))
+        found[allowed] = nnls(root.T, np.linalg.solve(root, right[allowed]))[0]
+        light = allowed & (found < min(_LEAST_WEIGHT * found.sum(), found.max()))
+        if not light.any():
+            return found
+        allowed = allowed & (found > found[light].min())
+
+
+def _weights(evidence: Evidence, weights: Floats, prior: Floats) -> Floats:
+    """(views, score scales), by least squares with a pull toward the prior."""
+    shape = evidence.scores.shape[1:3]
     gram, right = _moments(evidence, weights)
     gram, right = gram + _PRIOR * np.eye(len(gram)), right + _PRIOR * prior
-    kept = np.ones(len(gram), bool)
-    while True:
-        root = np.linalg.cholesky(gram[kept][:, kept])
-        found = np.zeros(len(gram))
-        found[kept] = nnls(root.T, np.linalg.solve(root, right[kept]))[0]
-        light = kept & (found < min(_LEAST_WEIGHT * found.sum(), found.max()))
-        if not light.any():
-            return (found if found.any() else prior).reshape(evidence.scores.shape[1:3])
-        kept &= found > found[light].min()
+    kernels = np.repeat(np.arange(shape[0]) >= views.DISCRIMINANT, shape[1])
+    blends = [_least_squares(gram, right, allowed) for allowed in (kernels, np.ones_like(kernels))]
+    scores = evidence.scores[..., :-1].reshape(len(weights), len(gram), -1)
+    without, with_linear = (
+        (b.astype(np.float32) @ scores).argmax(axis=1) == evidence.targets for b in blends
+    )
+    # Squared error favours a linear view for its sharp odds alone, so it must cost no accuracy.
+    found = blends[int(weights @ with_linear >= weights @ without)]
+    return (found if found.any() else prior).reshape(shape)
 
 
 def _calibrate(scores: Floats, shares: Floats, evidence: Evidence, weights: Floats) -> Floats:
@@ -198,18 +211,19 @@ def fit_blend(evidence: Evidence, ladder: Ladder) -> tuple[Blend, Floats]:
     between = pieces + evidence.scatter * (beside - pieces)
 
     novelty = evidence.scores[:, :, 0, -1]
-    low = np.quantile(
-        novelty[~evidence.apart if beside.any() else evidence.apart, views.FIELD], 0.9
-    )
-    blend = replace(blend, gatekeeper=views.FIELD, gate=low * np.array([1, 2.5]))
+    # Ground is familiar while it is no stranger than most ground beside labels proved to be.
+    known = novelty[~evidence.apart if beside.any() else evidence.apart, views.FIELD]
+    low = np.quantile(known, 0.87)
+    blend = replace(blend, gatekeeper=views.FIELD, gate=low * np.array([1, 2.2]))
     shares = blend.shares(novelty[:, views.FIELD])
-    near, far = apart * np.maximum(shares[:, 0], 1e-3) + between, apart + pieces
+    near = between + apart * np.maximum(shares[:, 0] * (1 - evidence.scatter), 1e-3)
     familiar = new = _weights(evidence, near, _prior(evidence, _recipes(ladder, True), near))
     if apart.any():
         prior = _prior(evidence, _recipes(ladder, False), apart)
-        new = _weights(evidence, far * np.maximum(shares[:, 1], 0.1), prior)
-    weights = np.stack([familiar, new])
-    counted = shares[:, 0] * near + shares[:, 1] * far
+        new = _weights(evidence, apart + pieces * shares[:, 1], prior)
+    # Scattered labels miss few fields, so ground that seems new is often a known field's rim.
+    weights = np.stack([familiar, new + 0.4 * evidence.scatter * (familiar - new)])
+    counted = shares[:, 0] * near + shares[:, 1] * (apart + pieces)
 
     if not weights[:, views.FIELD :].any():
         # The scene has no fields to remember. One blend serves, less sure of unusual spectra.

@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.arrays import Floats
-from bandwise.assess.groups import shared_border
 from bandwise.features.projection import Projection
 from bandwise.models.auto import account
 from bandwise.models.auto.blend import Blend, fit_blend
@@ -118,7 +117,7 @@ def fit(training: Training, settings: AutoSettings) -> Fit:
         survey(cube, labels, judges, project, gain, ladder, seed),
         basis,
         targets,
-        trials(labels, spacing, wall_to_wall=shared_border(given) > 0.5),
+        trials(labels, given, spacing),
     )
     evidence = gather_evidence(examples, ladder, tried, judges, settings.reject > 0, seed)
     blend, counted = fit_blend(evidence, ladder)

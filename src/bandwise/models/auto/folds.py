@@ -1,13 +1,12 @@
 """Which labels fitting uses, and how it holds some out."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from bandwise.arrays import Floats, Integers
-from bandwise.assess.groups import merge_groups
+from bandwise.assess.groups import merge_groups, shared_border
 from bandwise.assess.splits import draw_per_class
 from bandwise.scene.labels import Labels
 
@@ -28,12 +27,15 @@ class Trials(NamedTuple):
     emphasis: Floats
     """Each pixel's further weight in calibration."""
     scatter: float
-    """1 for labels that are single pixels, and near 0 for polygons."""
+
+
+def _numbered(keys: Integers) -> Integers:
+    return np.unique(keys, return_inverse=True)[1]
 
 
 def blocks(labels: Labels, side: int) -> Integers:
-    keys = labels.rows.astype(np.int64) // side * labels.grid.columns + labels.columns // side
-    return np.unique(keys, return_inverse=True)[1]
+    rows = labels.rows.astype(np.int64)
+    return _numbered(rows // side * labels.grid.columns + labels.columns // side)
 
 
 def choose(targets: Integers, limit: int, seed: int) -> Integers:
@@ -75,21 +77,15 @@ def class_spacing(labels: Labels) -> float:
     return float(np.median(nearest))
 
 
-def trials(labels: Labels, spacing: float, wall_to_wall: bool) -> Trials:
-    groups = np.unique(labels.groups, return_inverse=True)[1]
-    scatter = float(groups.max() + 1) / len(labels)
-    if wall_to_wall:
-        # Holding out a district's roofs and not its streets would teach that it is all street.
-        side = max(round(np.sqrt(_area(labels) / (6 * FOLDS))), 2)
-        # Held-out blocks adjoin training blocks, which flatters large regions most.
-        emphasis = np.bincount(groups)[groups] ** -0.2
-        return Trials(blocks(labels, side), blocks(labels, max(side // 3, 1)), emphasis, 0)
-    # Points in one field go together. A polygon is a field already.
-    apart = merge_groups(replace(labels, groups=groups), round(spacing * scatter))
-    width = min(spacing, np.sqrt(_area(labels) / len(labels.legend)) / 2)
-    pieces = blocks(labels, max(round(width), 2))
-    beside = np.unique(groups * (pieces.max() + 1) + pieces, return_inverse=True)[1]
-    return Trials(apart, beside, np.ones(len(labels)), min(1.5 * scatter, 1))
+def scatter(labels: Labels) -> float:
+    """1 for labels that sample the ground pixel by pixel, sparsely or not, and 0 for polygons."""
+    flat = labels.flat
+    ends = np.flatnonzero(np.diff(flat) > 1)
+    if not len(ends):
+        return 0
+    # A dense sample has long runs too, but a run stops at a small hole and its group goes on.
+    holes = (flat[ends + 1] - flat[ends] <= 3) & (labels.groups[ends + 1] == labels.groups[ends])
+    return float(np.clip(2 * (max(len(ends) / len(flat), holes.mean()) - 0.3), 0, 1))
 
 
 def _area(labels: Labels) -> float:
@@ -99,3 +95,20 @@ def _area(labels: Labels) -> float:
         if 2 * count <= len(labels):
             return float(count * side**2)
     return float(len(labels))
+
+
+def trials(labels: Labels, given: Labels, spacing: float) -> Trials:
+    """For `labels`, which were thinned from those `given`."""
+    groups, scattered = _numbered(labels.groups), scatter(given)
+    if shared_border(given) > 0.5:
+        # Holding out a district's roofs and not its streets would teach that it is all street.
+        side = max(round(np.sqrt(_area(labels) / (6 * FOLDS))), 2)
+        # Held-out blocks adjoin training blocks, which flatters large regions most.
+        emphasis = np.bincount(groups)[groups] ** -0.2
+        return Trials(blocks(labels, side), blocks(labels, max(side // 3, 1)), emphasis, scattered)
+    # Points in one field go together. A polygon is a field already.
+    apart = merge_groups(labels, round(0.8 * spacing * scattered))
+    width = min(spacing, np.sqrt(_area(labels) / len(labels.legend)) / 2) * (1 - scattered)
+    pieces = blocks(labels, max(round(width), 2))
+    beside = _numbered(groups * (pieces.max() + 1) + pieces)
+    return Trials(apart, beside, np.ones(len(labels)), scattered)
