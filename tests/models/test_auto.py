@@ -5,7 +5,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from bandwise.errors import BandwiseError
 from bandwise.mapping.engine import map_to_arrays
 from bandwise.models.auto.experts import Expert
-from bandwise.models.auto.folds import class_spacing, thinned
+from bandwise.models.auto.folds import class_spacing, scatter, thinned
 from bandwise.models.contract import Training
 from bandwise.models.file import model_bytes, model_from_bytes
 from bandwise.models.fitted import fit_model
@@ -95,6 +95,26 @@ def test_it_matches_shrunk_lda_and_the_svm(scene, labelling):
     svm = accuracy(fit(values, ids, "svm", search_pixels=200), values, truth)
     best = max(svm, shrunk_lda_accuracy(values, ids, truth))
     assert accuracy(fit(values, ids), values, truth) > best - 0.02
+
+
+def test_detail_that_no_polygon_shows_is_kept():
+    values, truth = scenes.laboratory(100, classes=4, contrast=0.025)
+    ids = np.zeros_like(truth)
+    for value in range(1, 5):
+        swatch = np.s_[:12, 15 * value - 12 : 15 * value]
+        values[swatch] = values[12:][truth[12:] == value][:144].reshape(12, 12, -1)
+        truth[swatch] = ids[swatch] = value
+    model = fit(values, ids)
+    assert accuracy(model, values, truth) > shrunk_lda_accuracy(values, ids, truth) - 0.01
+    assert "not smoothed" in model.details["notes"][0]
+
+
+def test_samples_are_told_from_polygons_whatever_their_groups():
+    values, ids = fields(96, 96, side=24)
+    labels = read_labels(ids, open_cube(values))
+    assert scatter(labels) == 0
+    for share in (0.05, 0.8):
+        assert scatter(labels.take(np.random.default_rng(0).random(len(labels)) < share)) > 0.7
 
 
 @pytest.mark.parametrize("grain", ["fields", "pixels"])

@@ -138,7 +138,9 @@ class AutoClassifier(Classifier):
             novelty = self.rejection is not None or position == self.blend.gatekeeper
             yield _score_pixels(member.expert, sources, tile.needed(margin), novelty)
 
-    def _mix(self, tile: _Tile, scores: list[Floats], weights: Floats) -> Floats:
+    def _mix(
+        self, tile: _Tile, scores: list[Floats], weights: Floats, stencil: bool = True
+    ) -> Floats:
         """Blend (members, score scales). Smoothing is linear, so once per scale is enough."""
         total = np.zeros((*tile.wanted.shape, scores[0].shape[2]), np.float32)
         for scale, column in zip(self.score_scales, weights.T.astype(np.float32), strict=True):
@@ -146,7 +148,9 @@ class AutoClassifier(Classifier):
                 margin = max(reach(scale), stencilled)
                 layer = None
                 for member, own, weight in zip(self.members, scores, column, strict=True):
-                    if weight and stencilled == (not scale and self._takes_stencil(member)):
+                    if weight and stencilled == (
+                        stencil and not scale and self._takes_stencil(member)
+                    ):
                         share = weight * tile.cut(own, margin)
                         layer = share if layer is None else np.add(layer, share, out=layer)
                 if layer is not None and stencilled:
@@ -176,7 +180,7 @@ class AutoClassifier(Classifier):
 
         thread_map(decide, chunks(len(gate), 8 * PIXELS))
         if self.rejection is not None:
-            novelty = self._mix(tile, novelties, self.rejection.weights)[:, 0]
+            novelty = self._mix(tile, novelties, self.rejection.weights, stencil=False)[:, 0]
             classes[novelty > self.rejection.limit] = UNKNOWN
         return Scores(classes, probabilities)
 

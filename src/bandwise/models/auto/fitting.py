@@ -9,13 +9,15 @@ from pydantic import Field
 from bandwise.arrays import Floats
 from bandwise.features.projection import Projection
 from bandwise.models.auto import account
-from bandwise.models.auto.blend import Blend, fit_blend
+from bandwise.models.auto.blend import Blend
 from bandwise.models.auto.classifier import AutoClassifier, Member, Rejection
 from bandwise.models.auto.evidence import LANDMARKS, Evidence, Examples, gather_evidence
 from bandwise.models.auto.experts import Expert
 from bandwise.models.auto.folds import blocks, choose, class_spacing, thinned, trials
+from bandwise.models.auto.grain import has_finer_detail
 from bandwise.models.auto.survey import DRAWS, GUIDE, edge_gain, survey
 from bandwise.models.auto.views import LEADING, PRINCIPAL, Basis, Ladder, View, fit_experts
+from bandwise.models.auto.weighing import fit_blend
 from bandwise.models.contract import Fit, Training
 from bandwise.models.settings import Settings
 from bandwise.parallel import thread_map
@@ -86,7 +88,51 @@ def _members(views: list[View], experts: list[Expert], basis: Basis) -> tuple[Fl
     return np.hstack(columns), members
 
 
-def _notes(given: int, used: int, evidence: Evidence) -> list[str]:
+def _refit(
+    examples: Examples,
+    ladder: Ladder,
+    evidence: Evidence,
+    blend: Blend,
+    centre: Floats,
+    gain: float,
+    reject: float,
+    seed: int,
+) -> AutoClassifier:
+    """Fit the views that the blend uses on every label."""
+    basis, labels = examples.basis, len(examples.targets)
+    in_use = blend.weights.sum(axis=(0, 2)) > 0
+    if blend.gatekeeper is not None:
+        in_use[blend.gatekeeper] = True
+    rejection = None
+    if reject and evidence.held_out:
+        rejection = _rejection(evidence, blend, reject)
+        in_use |= rejection.weights.any(axis=1)
+        rejection = replace(rejection, weights=rejection.weights[in_use])
+
+    def refit(position: int) -> Expert:
+        view, everything = ladder.views[position], np.arange(labels)
+        # More labels support more landmarks, and a view earns them by its weight.
+        weight = (blend.weights[:, position].sum(axis=1) / blend.weights.sum(axis=(1, 2))).max()
+        landmarks = LANDMARKS * (0.7 + weight) * max(labels / _TRIED, 1) ** (1 / 4)
+        none = [np.zeros(labels, bool)]
+        sample = examples.sample(view, everything)
+        return next(fit_experts(view, basis, sample, none, 32 * round(landmarks / 32), seed))
+
+    positions = np.flatnonzero(in_use).tolist()
+    experts = thread_map(refit, positions[::-1])[::-1]
+    weights, members = _members([ladder.views[at] for at in positions], experts, basis)
+    gatekeeper = None if blend.gatekeeper is None else positions.index(blend.gatekeeper)
+    return AutoClassifier(
+        Projection(centre, weights),
+        gain,
+        members,
+        ladder.score_scales,
+        replace(blend, weights=blend.weights[:, in_use], gatekeeper=gatekeeper),
+        rejection,
+    )
+
+
+def _notes(given: int, used: int, evidence: Evidence, fine: bool) -> list[str]:
     notes = []
     if used < given:
         notes.append(f"The model was fitted on {used:,} of the {given:,} training pixels.")
@@ -96,6 +142,8 @@ def _notes(given: int, used: int, evidence: Evidence) -> list[str]:
             "is not calibrated and no ground is marked unknown. "
             "Label a second place for each class."
         )
+    if fine:
+        notes.append("The scene has much finer detail than its labels, so the map is not smoothed.")
     return notes
 
 
@@ -120,43 +168,17 @@ def fit(training: Training, settings: AutoSettings) -> Fit:
         trials(labels, given, spacing),
     )
     evidence = gather_evidence(examples, ladder, tried, judges, settings.reject > 0, seed)
-    blend, counted = fit_blend(evidence, ladder)
+    fine = has_finer_detail(cube, project, examples, evidence, tried, seed)
+    blend, counted = fit_blend(evidence, ladder, smooth=not fine)
     details: dict[str, Any] = {
         "scales": account.scales(blend, ladder),
         "band_importance": account.band_importance(examples.sample(ladder.views[0], tried), basis),
-        "notes": _notes(len(given), len(labels), evidence),
+        "notes": _notes(len(given), len(labels), evidence, fine),
     }
     if evidence.held_out:
         details["reliability"] = account.reliability(blend, evidence, counted)
 
-    in_use = blend.weights.sum(axis=(0, 2)) > 0
-    if blend.gatekeeper is not None:
-        in_use[blend.gatekeeper] = True
-    rejection = None
-    if settings.reject and evidence.held_out:
-        rejection = _rejection(evidence, blend, settings.reject)
-        in_use |= rejection.weights.any(axis=1)
-        rejection = replace(rejection, weights=rejection.weights[in_use])
-
-    def refit(position: int) -> Expert:
-        view, everything = ladder.views[position], np.arange(len(labels))
-        # More labels support more landmarks, and a view earns them by its weight.
-        weight = (blend.weights[:, position].sum(axis=1) / blend.weights.sum(axis=(1, 2))).max()
-        landmarks = LANDMARKS * (0.7 + weight) * max(len(labels) / _TRIED, 1) ** (1 / 4)
-        none = [np.zeros(len(labels), bool)]
-        sample = examples.sample(view, everything)
-        return next(fit_experts(view, basis, sample, none, 32 * round(landmarks / 32), seed))
-
-    positions = np.flatnonzero(in_use).tolist()
-    experts = thread_map(refit, positions[::-1])[::-1]
-    weights, members = _members([ladder.views[at] for at in positions], experts, basis)
-    gatekeeper = None if blend.gatekeeper is None else positions.index(blend.gatekeeper)
-    classifier = AutoClassifier(
-        Projection(project.centre, weights),
-        gain,
-        members,
-        ladder.score_scales,
-        replace(blend, weights=blend.weights[:, in_use], gatekeeper=gatekeeper),
-        rejection,
+    classifier = _refit(
+        examples, ladder, evidence, blend, project.centre, gain, settings.reject, seed
     )
     return Fit(classifier, settings.model_dump(), details)

@@ -27,6 +27,7 @@ class Trials(NamedTuple):
     emphasis: Floats
     """Each pixel's further weight in calibration."""
     scatter: float
+    wall_to_wall: bool = False
 
 
 def _numbered(keys: Integers) -> Integers:
@@ -105,7 +106,8 @@ def trials(labels: Labels, given: Labels, spacing: float) -> Trials:
         side = max(round(np.sqrt(_area(labels) / (6 * FOLDS))), 2)
         # Held-out blocks adjoin training blocks, which flatters large regions most.
         emphasis = np.bincount(groups)[groups] ** -0.2
-        return Trials(blocks(labels, side), blocks(labels, max(side // 3, 1)), emphasis, scattered)
+        pieces = blocks(labels, max(side // 3, 1))
+        return Trials(blocks(labels, side), pieces, emphasis, scattered, wall_to_wall=True)
     # Points in one field go together. A polygon is a field already.
     apart = merge_groups(labels, round(0.8 * spacing * scattered))
     width = min(spacing, np.sqrt(_area(labels) / len(labels.legend)) / 2) * (1 - scattered)
