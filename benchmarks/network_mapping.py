@@ -28,18 +28,18 @@ from bandwise.networks.layers.registers import LANES
 from benchmarks.common import best_times, indian_pines, large_cube, matrix_product_rate, print_table
 
 MODELS = ["hybridsn", "hybridsn-mish", "convvitmamba", "convvitmamba:patch=17,components=25"]
-BATCH_SIZES = 4, 8, 16, 32, 64, 128, 256, 512, 1024
+BATCH_SIZES = 4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096
 FINALISTS = 5
 SAMPLE_SECONDS = 0.15
 
 
-def briefly_trained(entry):
+def briefly_trained(entry, device="cpu"):
     """A model from "name:key=value,...". Speed does not depend on how well it is trained."""
     name, _, text = entry.partition(":")
     settings = dict(pair.split("=") for pair in text.split(",") if pair)
     cube, labels = indian_pines()
     few = labels.take(np.arange(len(labels.ids)) % 80 == 0)
-    return bandwise.fit(cube.read(), few, name, device="cpu", **{"epochs": 1, **settings})
+    return bandwise.fit(cube.read(), few, name, device=device, **{"epochs": 1, **settings})
 
 
 def stock(module, channels_last=False):
@@ -58,7 +58,8 @@ def stock(module, channels_last=False):
 def run_batches(module, batch, count):
     with torch.inference_mode():
         for _ in range(count):
-            module(batch)
+            logits = module(batch)
+    logits.cpu()  # A GPU has finished only when its result is read.
 
 
 def baselines(module, patches):
@@ -123,23 +124,23 @@ def shared_multiply_adds(module, patch, bands):
     )
 
 
-def measure(entry, cube, repeats, peak):
-    model = briefly_trained(entry)
+def measure(entry, cube, repeats, peak, device):
+    model = briefly_trained(entry, device)
     classifier = model.fitted.classifier
     module, side = classifier.module, classifier.patch
-    spectra = cube[: side + 31, : side + 31, model.fitted.bands.used].astype(np.float32)
+    spectra = cube[: side + 63, : side + 63, model.fitted.bands.used].astype(np.float32)
     features = classifier.project(spectra.reshape(-1, spectra.shape[2]))
     tile = torch.from_numpy(features).view(*spectra.shape[:2], -1)
-    patches = tile.unfold(0, side, 1).unfold(1, side, 1).flatten(0, 1)
+    patches = tile.to(device).unfold(0, side, 1).unfold(1, side, 1).flatten(0, 1)
     runs, samples, settings = zip(*baselines(module, patches), strict=True)
     with torch.no_grad():
-        expected = stock(module)(patches[:32].contiguous())
-    wanted = np.ones((32, 32), bool)
-    error = (classifier.logits(tile.numpy(), wanted)[:32] - expected).abs().max()
+        expected = stock(module).cpu()(patches[:32].cpu().contiguous())
+    wanted = np.ones((64, 64), bool)
+    error = (classifier.logits(tile.numpy(), wanted)[:32].cpu() - expected).abs().max()
     ours, *theirs = best_times(partial(model.predict, cube), *runs, *runs, repeats=repeats)
     baseline_rate, setting = max(zip(np.divide(2 * samples, theirs), 2 * settings, strict=True))
     rate = cube.shape[0] * cube.shape[1] / ours
-    work = shared_multiply_adds(module, side, tile.shape[2])
+    work = device == "cpu" and shared_multiply_adds(module, side, tile.shape[2])
     return (
         entry,
         f"{baseline_rate:,.0f} ({setting})",
@@ -154,8 +155,9 @@ def measure(entry, cube, repeats, peak):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", default=MODELS, metavar="NAME[:KEY=VALUE,...]")
-    parser.add_argument("--size", type=int, default=500, help="the cube's side, at least 64")
+    parser.add_argument("--size", type=int, default=500, help="the cube's side, at least 96")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     logging.disable(logging.INFO)
     cube, peak = large_cube(arguments.size, arguments.size), matrix_product_rate()
@@ -169,7 +171,10 @@ def main():
         "Share of the matrix-product rate",
         "Largest logit difference",
     ]
-    print_table(headings, (measure(m, cube, arguments.repeats, peak) for m in arguments.models))
+    print_table(
+        headings,
+        (measure(m, cube, arguments.repeats, peak, arguments.device) for m in arguments.models),
+    )
 
 
 if __name__ == "__main__":

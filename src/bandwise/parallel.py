@@ -28,29 +28,6 @@ def thread_count() -> int:
     return max((int(pool["num_threads"]) for pool in _blas().info()), default=os.cpu_count() or 1)
 
 
-class _SerialBlas:
-    """Holds the BLAS to one thread while any caller, on any thread, is inside."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._inside = 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._inside:
-                self._limit = _blas().limit(limits=1)
-            self._inside += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._limit.restore_original_limits()
-
-
-_serial_blas = _SerialBlas()
-
-
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map over all cores. Each thread runs its own matrix products, so its data stays in cache.
 
@@ -61,7 +38,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     if threads <= 1 or getattr(_worker, "busy", False):
         return [function(item) for item in items]
     with (
-        _serial_blas,
+        _blas().limit(limits=1),
         ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", True)) as pool,
     ):
         return list(pool.map(function, items))

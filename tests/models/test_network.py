@@ -172,7 +172,8 @@ def test_scoring_makes_no_tensor_on_another_device():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize("name", ["hybridsn", "convvitmamba", "vp-hype"])
-def test_cuda_maps_as_the_processor_does(name):
+def test_cuda_maps_as_the_processor_does(name, monkeypatch):
+    monkeypatch.setattr("bandwise.models.network_classifier._GPU_DENSE_PIXELS", 100)
     data = replace(training(), device="cuda")
     model = model_spec(name)
     given = {"epochs": 5} | ({"prompts": "visual"} if name == "vp-hype" else {})

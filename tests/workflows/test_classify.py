@@ -188,6 +188,7 @@ def test_one_label_per_class_is_mapped_and_not_assessed(tmp_path, model):
         (["--device", "tpu"], ["tpu", "cuda"]),
         (["--memory", "lots"], ["lots", "2GB"]),
         (["--memory", "10MB"], ["too small"]),
+        (["--model", "convvitmamba", "--set", "batch_size=99999", "--memory", "30GB"], ["needs"]),
     ],
 )
 def test_a_mistake_gets_one_message_and_writes_nothing(cli, inputs, tmp_path, arguments, words):

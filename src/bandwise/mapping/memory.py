@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import psutil
@@ -10,6 +12,7 @@ from bandwise.errors import BandwiseError
 from bandwise.mapping.plan import make_plan, reading_memory
 from bandwise.models.contract import DEFAULT_MEMORY, Classifier
 from bandwise.models.fitted import FittedModel
+from bandwise.models.registry import model_spec
 from bandwise.progress import log
 from bandwise.scene.cube import Cube
 
@@ -20,6 +23,8 @@ _RESERVE = GDAL_CACHE + 48_000_000
 _SLACK = 1.15
 # Before there is a model: the libraries that fitting loads, and a small model's tiles.
 _UNFITTED = 150_000_000
+# The label table, its copies for a fold, and each test pixel's outcome.
+_BYTES_PER_LABEL = 250
 
 
 def parse_memory(size: str | int | None) -> int | None:
@@ -54,6 +59,22 @@ def warm_up(classifier: Classifier) -> None:
     side = 2 * classifier.halo + 1
     features = np.zeros((side, side, classifier.projection.features), np.float32)
     classifier.score(features, np.ones((side, side), bool), np.ones((1, 1), bool))
+
+
+def fitting_limit(
+    memory: int | None,
+    cube: Cube,
+    model: str,
+    settings: Mapping[str, Any],
+    device: str,
+    labels: int,
+) -> int:
+    """The limit in force for fitting on so many labels. It refuses unworkable settings too."""
+    spec = model_spec(model)
+    parsed = spec.settings.parse(model, settings)
+    spec.check(cube, parsed)
+    extra = spec.training_memory(cube, parsed, device) + _BYTES_PER_LABEL * labels
+    return check_memory(memory, cube, extra=extra)
 
 
 def check_memory(

@@ -108,5 +108,7 @@ class ModelSpec:
     """It fits in seconds, so an assessment runs every fold."""
     check: Callable[[Cube, Any], None] = lambda cube, settings: None
     """Refuses, before any long work, settings that cannot work on this cube or this computer."""
+    training_memory: Callable[[Cube, Any, str], int] = lambda cube, settings, device: 0
+    """Bytes that fitting on that device needs, and that no memory limit can shrink."""
     describe: Callable[[], dict[str, Any]] = dict
     """Further facts for `bandwise models`, such as "parameters"."""

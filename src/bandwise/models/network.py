@@ -15,7 +15,7 @@ from bandwise.features.projection import Projection
 from bandwise.models.contract import Fit, ModelSpec, State, Training
 from bandwise.models.devices import resolve_device
 from bandwise.models.network_classifier import WEIGHTS, NetworkClassifier
-from bandwise.models.training.cost import patch_cost
+from bandwise.models.training.cost import patch_cost, step_bytes
 from bandwise.models.training.preprocessing import feature_count, fit_projection
 from bandwise.models.training.runtime import (
     SkipInitialisation,
@@ -34,7 +34,8 @@ from bandwise.scene.cube import Cube
 # The Indian Pines scene, at which `bandwise models` states a network's size.
 _LISTED_BANDS, _LISTED_CLASSES = 200, 16
 
-_LIBRARY_BYTES = 400_000_000
+# What PyTorch adds to the process once it trains: kernels, thread pools and scratch space.
+_LIBRARY_BYTES = 100_000_000
 
 _settings_class = cache(settings_class)
 
@@ -49,6 +50,7 @@ def as_model_spec(spec: NetworkSpec) -> ModelSpec:
         restore=partial(_restore, spec),
         quick=False,
         check=partial(_check, spec),
+        training_memory=partial(_training_memory, spec),
         describe=partial(_describe, spec),
     )
 
@@ -75,7 +77,8 @@ def _describe(spec: NetworkSpec) -> dict[str, Any]:
     return {"patch": spec.patch, "components": spec.components, "parameters": _parameters(module)}
 
 
-def _check(spec: NetworkSpec, cube: Cube, settings: NetworkSettings) -> None:
+def _stand_in(spec: NetworkSpec, cube: Cube, settings: NetworkSettings) -> tuple[nn.Module, int]:
+    """The network that these settings give on this cube, for two classes, and its input's bands."""
     bands = len(cube.bands.used)
     count = feature_count(spec.preprocessing, bands, settings.components)
     if not count:
@@ -85,13 +88,17 @@ def _check(spec: NetworkSpec, cube: Cube, settings: NetworkSettings) -> None:
         )
     options = settings.options(spec.build) | _prepare(spec, settings, ["land", "water"]).options
     try:
-        module = _unfilled(spec, count, settings.patch, 2, options)
+        return _unfilled(spec, count, settings.patch, 2, options), count
     except BandwiseError as error:
         if settings.components is None or bands >= settings.components:
             raise
         raise BandwiseError(
             f"{error} With {bands} usable bands, {cube.name} gives only {count} components."
         ) from None
+
+
+def _check(spec: NetworkSpec, cube: Cube, settings: NetworkSettings) -> None:
+    module, _ = _stand_in(spec, cube, settings)
     if settings.recipe().pretraining_epochs and not hasattr(module, "pretraining_loss"):
         raise BandwiseError(f"{spec.name} has no pretraining. Leave pretraining_epochs at 0.")
 
@@ -110,10 +117,18 @@ def _trial(spec: NetworkSpec, module: nn.Module, patch: torch.Tensor, classes: i
         )
 
 
-def _training_memory(module: nn.Module, forward_bytes: int) -> int:
-    """Roughly: a trained weight has a gradient and two moments, and activations are kept."""
-    weights = sum(each.nbytes * (4 if each.requires_grad else 1) for each in module.parameters())
-    return _LIBRARY_BYTES + weights + 3 * forward_bytes
+def _training_memory(spec: NetworkSpec, cube: Cube, settings: NetworkSettings, device: str) -> int:
+    module, bands = _stand_in(spec, cube, settings)
+    weights = sum(each.nbytes for each in module.parameters())
+    if resolve_device(device) != "cpu":
+        return 2 * weights
+    recipe = settings.recipe()
+    # A trained weight has a gradient and two moments; validation keeps the best weights too.
+    trained = sum(each.nbytes for each in module.parameters() if each.requires_grad)
+    weights += 3 * trained + (weights if recipe.validation else 0)
+    example = torch.zeros(1, bands, settings.patch, settings.patch)
+    _trial(spec, module.eval(), example, 2)
+    return _LIBRARY_BYTES + weights + step_bytes(module, example, recipe.batch_size)
 
 
 def _fit(spec: NetworkSpec, training: Training, settings: NetworkSettings) -> Fit:
@@ -136,12 +151,6 @@ def _fit(spec: NetworkSpec, training: Training, settings: NetworkSettings) -> Fi
         example = torch.rand(1, projection.features, patch, patch)
         _trial(spec, module, example, len(names))
         multiply_adds, patch_bytes = patch_cost(module, example)
-        need = _training_memory(module, recipe.batch_size * patch_bytes)
-        if device == "cpu" and need > training.memory:
-            log.warning(
-                f"Training {spec.name} needs about {need / 1e9:.1f} GB, which is over the memory "
-                "limit. If this computer runs short, lower batch_size or choose a smaller model."
-            )
         samples = read_samples(
             training,
             projection,

@@ -23,6 +23,8 @@ Forward = Callable[[Tensor], Tensor]
 WEIGHTS = "network."
 _CPU_BATCH_BYTES = 24_000_000
 _GPU_BATCH_BYTES = 1_000_000_000
+# Shared work launches thousands of small kernels, which on a GPU only a large tile repays.
+_GPU_DENSE_PIXELS = 30_000
 
 
 class NetworkClassifier(Classifier):
@@ -69,6 +71,8 @@ class NetworkClassifier(Classifier):
     def working_memory(self, rows: int, columns: int) -> int:
         tile = 4 * self.projection.features * (rows + self.patch) * (columns + self.patch)
         tile += rows * columns * (16 * self._values["classes"] + 4 * self.patch + 40)
+        if self.device != "cpu":
+            return int(tile + 32_000_000)  # The rest is in the device's own memory.
         work = 3 * self.batch_size * self._values["patch_bytes"]
         if batch := getattr(self.module, "frozen_batch", 0):
             patches = 8 * self.projection.features * self.patch**2
@@ -103,7 +107,9 @@ class NetworkClassifier(Classifier):
     def logits(self, features: Floats, wanted: Mask) -> Tensor:
         """(wanted pixels, classes), on the network's device, for the arguments of `score`."""
         tile, wanted = self._box(features, wanted)
-        if gain := getattr(self.module, "dense_gain", None):
+        if self.device != "cpu":
+            dense_cost = max(_GPU_DENSE_PIXELS, wanted.size / 2)
+        elif gain := getattr(self.module, "dense_gain", None):
             dense_cost = wanted.size / gain
         else:  # Shared work costs a pixel about as much as eight positions of one patch.
             dense_cost = tile.shape[:2].numel() / max(self.patch**2 / 8, 3)

@@ -17,7 +17,7 @@ from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, check_outputs, publish
 from bandwise.mapping.formats import files_of
 from bandwise.mapping.job import Outputs, map_to_files
-from bandwise.mapping.memory import check_memory, parse_memory
+from bandwise.mapping.memory import check_memory, fitting_limit, parse_memory
 from bandwise.mapping.sparse import write_sparse
 from bandwise.mapping.workspace import workspace
 from bandwise.models.contract import Training
@@ -40,8 +40,6 @@ from bandwise.workflows.result import Result
 
 _PAPERS_RULE = Rule.parse("random:10%")
 _FILES = ("model.safetensors", "metrics.json", "report.html")
-# The label table, its copies for a fold, and each test pixel's outcome.
-_BYTES_PER_LABEL = 250
 
 
 def classify(
@@ -75,7 +73,7 @@ def classify(
     timings: dict[str, float] = {}
     settings, folder = dict(settings or {}), Path(out)
     spec = model_spec(model)
-    parsed = spec.settings.parse(model, settings)
+    spec.settings.parse(model, settings)
     if split is not None and test_labels is not None:
         raise BandwiseError("--test-labels and --split both choose the test pixels. Give one.")
     Rule.parse(split or "spatial")
@@ -97,8 +95,8 @@ def classify(
         files = _files_replaced(folder, probabilities)
         inputs = [*cube.files, *(file for table in (labels, *tests) for file in table.files)]
         check_outputs(files, inputs, overwrite=overwrite)
-        spec.check(cube, parsed)
-        limit = check_memory(budget, cube, extra=_BYTES_PER_LABEL * sum(map(len, (labels, *tests))))
+        count = sum(map(len, (labels, *tests)))
+        limit = fitting_limit(budget, cube, model, settings, device, count)
         for note in (*cube.notes, *labels.audit.notes):
             log.info(note)
         for note in test.audit.notes if test else ():
@@ -118,7 +116,7 @@ def classify(
         training = Training(cube, labels, seed, device, limit, checkpoint=work.folder / "training")
         fitted, figures = _assess_and_fit(model, settings, training, folds, spec.quick, timings)
         staged = work.staged
-        limit = check_memory(budget, cube, fitted)
+        limit = check_memory(budget, cube, fitted, refuse=False)
         mapped = map_to_files(
             cube, fitted, _outputs(staged, probabilities), work.tiles, memory=limit
         )

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from bandwise.arrays import Floats, Integers
 from bandwise.files import PathLike
 from bandwise.mapping.engine import Mapped, map_to_arrays
-from bandwise.mapping.memory import parse_memory
-from bandwise.models.contract import DEFAULT_MEMORY, Training
+from bandwise.mapping.memory import fitting_limit, parse_memory
+from bandwise.models.contract import Training
 from bandwise.models.devices import check_device
 from bandwise.models.file import read_model, save_model
 from bandwise.models.fitted import FittedModel, fit_model
@@ -118,9 +118,9 @@ def fit(
     Other keywords are the model's settings, such as `epochs=50`.
     """
     check_device(device)
-    limit = parse_memory(memory) or DEFAULT_MEMORY
     cube = open_cube(cube)
     labels = read_labels(labels, cube)
+    limit = fitting_limit(parse_memory(memory), cube, model, settings, device, len(labels))
     for note in (*cube.notes, *labels.audit.notes):
         log.info(note)
     resume = None if checkpoint is None else Path(checkpoint)

@@ -47,11 +47,23 @@ class Cost(TorchDispatchMode):
         return result
 
 
-def patch_cost(forward: Callable[[Tensor], Tensor], patch: Tensor) -> tuple[int, int]:
-    """The multiply-adds that one more patch adds to a batch, and a bound on its bytes."""
+def _costs(forward: Callable[[Tensor], Tensor], patch: Tensor, gradients: bool) -> list[Cost]:
+    """Of batches of two and of three."""
     costs = []
     for count in (2, 3):
-        with torch.no_grad(), Cost() as cost:
+        with torch.set_grad_enabled(gradients), Cost() as cost:
             forward(patch.repeat(count, 1, 1, 1))
         costs.append(cost)
+    return costs
+
+
+def step_bytes(forward: Callable[[Tensor], Tensor], patch: Tensor, batch: int) -> int:
+    """What a batch keeps for its backward pass, and half as much again for that pass itself."""
+    two, three = (cost.peak_bytes for cost in _costs(forward, patch, gradients=True))
+    return (two + (batch - 2) * (three - two)) * 3 // 2
+
+
+def patch_cost(forward: Callable[[Tensor], Tensor], patch: Tensor) -> tuple[int, int]:
+    """The multiply-adds that one more patch adds to a batch, and a bound on its bytes."""
+    costs = _costs(forward, patch, gradients=False)
     return costs[1].multiply_adds - costs[0].multiply_adds, costs[1].peak_bytes // 3

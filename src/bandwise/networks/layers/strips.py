@@ -14,10 +14,10 @@ from bandwise.parallel import chunks, thread_count, thread_map
 
 CPU_BYTES = 160_000_000
 """The most that all threads together hold for their strips, whatever the tile's size."""
-_GPU_BYTES = 500_000_000
+_GPU_BYTES = 500_000_000, 3_000_000_000
 _CPU_COLUMNS = 32, 512
 _CPU_ROWS = 512
-_GPU_COLUMNS = 8192
+_GPU_COLUMNS = 32_768
 
 
 @cache
@@ -89,7 +89,10 @@ class Strips:
 
     def _on_gpu(self, tile: Tensor, rows: int, columns: int) -> Tensor:
         halo, width = self._halo, tile.shape[1]
-        room = max(min(_GPU_BYTES // self._column_bytes, _GPU_COLUMNS), 1)
+        budget, most = _GPU_BYTES
+        if tile.is_cuda:
+            budget = min(torch.cuda.get_device_properties(tile.device).total_memory // 10, most)
+        room = max(min(budget // self._column_bytes, _GPU_COLUMNS), 1)
         # A GPU needs long rows, so pieces of a narrow tile are laid side by side.
         height = ceil(rows / max(min(room // width, rows // (halo + 1)), 1))
         padded = functional.pad(tile, (0, 0, 0, 0, 0, -rows % height))

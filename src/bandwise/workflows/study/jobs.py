@@ -17,7 +17,7 @@ from bandwise import __version__
 from bandwise.arrays import Array, Mask
 from bandwise.errors import BandwiseError
 from bandwise.mapping.engine import map_to_arrays
-from bandwise.mapping.memory import check_memory
+from bandwise.mapping.memory import fitting_limit
 from bandwise.models.contract import Training
 from bandwise.models.file import model_bytes, model_from_bytes
 from bandwise.models.fitted import FittedModel, fit_model
@@ -126,7 +126,9 @@ def failure(title: str, error: Exception) -> bytes:
 def _fit(cube: Cube, work: Work) -> tuple[FittedModel, bytes]:
     # A worker that cannot see the study's folder trains without a checkpoint.
     checkpoint = work.checkpoint if work.checkpoint.parent.is_dir() else None
-    memory = check_memory(work.memory, cube)
+    memory = fitting_limit(
+        work.memory, cube, work.model, work.settings, work.device, len(work.train)
+    )
     training = Training(
         cube, work.train, work.seed, work.device, memory, work.validation, checkpoint
     )
