@@ -15,7 +15,8 @@ from bandwise.models.auto.views import Ladder
 
 _PRIOR = 4
 """The pull toward even blends, in independent held-out units."""
-_LEAST_WEIGHT = 0.08
+_LEAST_WEIGHT = 0.12
+_LEAST_STENCIL = 0.04
 _BESIDE = 0.6
 """What a field's pieces count for, beside the field held out whole."""
 _SHARPNESS = 1.6
@@ -36,7 +37,7 @@ def _recipes(ladder: Ladder, remembering: bool) -> Floats:
     recipes[1, views.SMOOTHED, 0] = 1
     for scale in range(2, len(recipes)):
         recipes[scale, [views.DISCRIMINANT, views.NOISE, views.SMOOTHED], scale] = 2, 1, 1
-        recipes[scale, views.FIELD, 0] = 1
+        recipes[scale, views.FIELD, 0] = remembering
     recipes = np.concatenate([recipes, np.zeros_like(recipes[:1])])
     recipes[-1, [views.SHRUNK, views.REDUCED], 0] = 1
     if remembering:
@@ -149,7 +150,7 @@ def _with_stencil(blend: Blend, evidence: Evidence, weights: Floats) -> Blend:
     # Four weights fitted to noise would explain less than four units' squared error.
     error = np.average(np.square(errors).sum(axis=1), weights=weights)
     telling = stencil @ gram @ stencil > 4 * error
-    return replace(blend, stencil=stencil * (telling and np.abs(stencil).max() > _LEAST_WEIGHT / 2))
+    return replace(blend, stencil=stencil * (telling and np.abs(stencil).max() > _LEAST_STENCIL))
 
 
 class _Counts(NamedTuple):
@@ -176,7 +177,8 @@ def _two_blends(evidence: Evidence, ladder: Ladder, counts: _Counts) -> tuple[Bl
     apart, beside, pieces, between = counts
     novelty = evidence.scores[:, views.FIELD, 0, -1]
     # Ground is familiar while it is no stranger than most ground beside labels proved to be.
-    low = float(np.quantile(novelty[(beside if beside.any() else apart) > 0], 0.87))
+    known = novelty[(beside if beside.any() else apart) > 0]
+    low = float(np.quantile(known, 0.8 + 0.07 * evidence.scatter))
     blend = _blend(np.zeros(evidence.scores.shape[1:3]), views.FIELD, (low, 2.2 * low))
     familiarity, strangeness = blend.shares(novelty).T
     near = between + apart * np.maximum(familiarity * (1 - evidence.scatter), 1e-3)
@@ -185,7 +187,7 @@ def _two_blends(evidence: Evidence, ladder: Ladder, counts: _Counts) -> tuple[Bl
         prior = _prior(evidence, _recipes(ladder, False), apart)
         new = _weights(evidence, apart + pieces * strangeness, prior)
     # Scattered labels miss few fields, so ground that seems new is often a known field's rim.
-    weights = np.stack([familiar, new + 0.4 * evidence.scatter * (familiar - new)])
+    weights = np.stack([familiar, new + 0.5 * evidence.scatter * (familiar - new)])
     return replace(blend, weights=weights), familiarity * near + strangeness * (apart + pieces)
 
 
