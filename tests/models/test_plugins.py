@@ -2,6 +2,7 @@ import pytest
 
 import bandwise
 from bandwise.models import registry
+from bandwise.models.plugins import load_plugins
 from tests.scenes import fields
 
 PLUGIN = """
@@ -35,6 +36,14 @@ def test_an_entry_point_adds_a_network(tmp_path, monkeypatch):
     model = bandwise.fit(cube, ids, model="tiny", epochs=8, width=12)
     assert (model.predict(cube) == ids)[ids > 0].mean() > 0.9
     assert model.details["parameters"] == 37 * 12 + 13 * 4
+
+
+def test_an_edit_that_is_undone_takes_effect(tmp_path):
+    for patch in (3, 15, 3):
+        code = PLUGIN.replace("patch=3", f"patch={patch}") + "bandwise.register_network(SPEC)"
+        (tmp_path / "net.py").write_text(code, encoding="utf-8")
+        load_plugins([tmp_path / "net.py"])
+        assert registry.describe_model("tiny")["patch"] == patch
 
 
 @pytest.mark.parametrize(

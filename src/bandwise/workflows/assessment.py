@@ -30,7 +30,6 @@ class Tested:
     distances: Floats
     training_pixels: int
     fit_seconds: float
-    score_seconds: float
 
 
 def run_fold(
@@ -41,7 +40,6 @@ def run_fold(
     model = fit_model(name, training, settings)
     fitted = time.perf_counter()
     classes, probabilities = model.score_pixels(training.cube, test.rows, test.columns)
-    scored = time.perf_counter()
     return model, Tested(
         test,
         np.append(model.legend.ids, test.legend.unknown)[classes],
@@ -51,7 +49,6 @@ def run_fold(
         *position_only(training.labels, test),
         training_pixels=len(training.labels),
         fit_seconds=fitted - start,
-        score_seconds=scored - fitted,
     )
 
 

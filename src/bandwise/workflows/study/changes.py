@@ -39,8 +39,8 @@ class Changes:
     tsne: bool | None = None
 
 
-def _listed(names: Sequence[Any]) -> str:
-    return ", ".join(dict.fromkeys(map(str, names)))
+def _listed(names: Sequence[Any], between: str = ", ") -> str:
+    return between.join(dict.fromkeys(map(str, names)))
 
 
 def _only(
@@ -187,7 +187,7 @@ def apply_changes(
         value = getattr(given, key)
         others = [spell(getattr(e, key)) for e in experiments if getattr(e, key) != value]
         if others and key in ("runs", "seed"):
-            said.append(f"{key.capitalize()}: {value}, not {_listed(others)}.")
+            said.append(f"{key.capitalize()}: {value}, not {_listed(others, ' or ')}.")
         experiments = [e.model_copy(update={key: value}) for e in experiments]
     if changes.maps is not None:
         experiments = [
