@@ -10,7 +10,7 @@ import bandwise
 from bandwise.assess.controls import position_only
 from bandwise.assess.gap import correlation_range
 from bandwise.assess.groups import NEVER_TESTED, deal_folds, merge_groups
-from bandwise.assess.splits import Rule, make_split, thin
+from bandwise.assess.splits import Rule, given_split, make_split, thin
 from tests.scenes import fields
 
 
@@ -169,3 +169,13 @@ def test_the_first_fold_tests_every_class_that_any_fold_does(seed):
     split = make_split(cube, bandwise.read_labels("indian-pines", cube), seed=seed)
     assert set(split[0].test.ids) == {2, 3, 5, 6, 10, 11, 12, 14, 15}
     assert sum(len(fold.test) for fold in split) == 9142
+
+
+def test_the_groups_that_fitting_sees_owe_nothing_to_test_labels():
+    cube, labels = scene(fields()[1])
+    drawn = make_split(cube, labels, "random:20%")[0]
+    alone = bandwise.read_labels(drawn.train.to_array(), cube)
+    np.testing.assert_array_equal(drawn.train.groups, alone.groups)
+    np.testing.assert_array_equal(
+        given_split(cube, alone, drawn.test)[0].train.groups, alone.groups
+    )

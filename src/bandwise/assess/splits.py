@@ -14,6 +14,7 @@ from bandwise.assess.groups import deal_folds, groups_per_class, merge_groups, s
 from bandwise.errors import BandwiseError
 from bandwise.scene.cube import Cube
 from bandwise.scene.labels import Labels
+from bandwise.scene.regions import connected_regions
 
 MOST_FOLDS = 50
 LEAST_DEFAULT_GAP = 5
@@ -59,6 +60,8 @@ class Split:
     kind: Literal["groups", "blocks", "random", "given"]
     labels: Labels
     """Its groups are the units that intervals resample."""
+    own_groups: Integers
+    """The groups that fitting sees. Unlike those units, they owe nothing to any test label."""
     masks: tuple[tuple[Mask, Mask], ...]
     """Per fold, its training and test pixels. There is no fold if nothing can be held out."""
     gap: int
@@ -69,7 +72,12 @@ class Split:
         return len(self.masks)
 
     def __getitem__(self, fold: int) -> Fold:
-        return Fold(*map(self.labels.take, self.masks[fold]))
+        train, test = self.masks[fold]
+        return Fold(self.for_fitting.take(train), self.labels.take(test))
+
+    @property
+    def for_fitting(self) -> Labels:
+        return replace(self.labels, groups=self.own_groups)
 
 
 def draw_per_class(targets: Integers, counts: Sequence[int] | Integers, seed: int = 0) -> Mask:
@@ -160,7 +168,16 @@ def _blocks(labels: Labels, folds: int, gap: int, seed: int, reason: str) -> Spl
         else "No class has labels far enough apart to hold some out, so accuracy is not assessed. "
         "Label a second place for each class."
     )
-    return Split("blocks", replace(labels, groups=blocks), masks, margin, description)
+    return Split(
+        "blocks", replace(labels, groups=blocks), labels.groups, masks, margin, description
+    )
+
+
+def drawn_split(labels: Labels, train: Mask, gap: int, description: str) -> Split:
+    """One fold, whose training pixels are grouped as if they were the only labels."""
+    drawn, groups = labels.take(train), np.full(len(labels), -1)
+    groups[train] = connected_regions(drawn.rows, drawn.columns, drawn.ids)
+    return Split("random", labels, groups, _masks(labels, [(train, ~train)]), gap, description)
 
 
 def random_split(labels: Labels, rule: Rule, gap: int, seed: int = 0) -> Split:
@@ -174,7 +191,7 @@ def random_split(labels: Labels, rule: Rule, gap: int, seed: int = 0) -> Split:
         amount = f"{rule.amount:g} pixels" + (" (or half)" if (counts < rule.amount).any() else "")
     train = draw_per_class(labels.targets, np.maximum(counts, 1).astype(int), seed)
     description = f"In each class, {amount} are drawn at random to train, and the rest test."
-    return Split("random", labels, _masks(labels, [(train, ~train)]), gap, description)
+    return drawn_split(labels, train, gap, description)
 
 
 def make_split(
@@ -202,7 +219,7 @@ def make_split(
         f"{len(masks)} folds. Groups of one class count as one if they lie within a gap of {gap} "
         f"pixels ({reason})."
     )
-    return Split("groups", merged, masks, gap, description)
+    return Split("groups", merged, labels.groups, masks, gap, description)
 
 
 def given_split(cube: Cube, train: Labels, test: Labels, *, gap: int | None = None) -> Split:
@@ -218,4 +235,6 @@ def given_split(cube: Cube, train: Labels, test: Labels, *, gap: int | None = No
     gap, groups, _ = _gap_and_groups(cube, both, gap)
     trains = order < len(train)
     description = f"The test pixels are those of {test.name}."
-    return Split("given", replace(both, groups=groups), ((trains, ~trains),), gap, description)
+    return Split(
+        "given", replace(both, groups=groups), both.groups, ((trains, ~trains),), gap, description
+    )

@@ -228,7 +228,7 @@ def _assess_and_fit(
                     figures[kind] = summarise(outcomes, seed=training.seed)
         if refit:
             with _timed(timings, "fitting"):
-                fitted = fit_model(model, replace(training, labels=split.labels), settings)
+                fitted = fit_model(model, replace(training, labels=split.for_fitting), settings)
         else:
             timings["fitting"] = tested.fit_seconds
             timings["assessing"] -= tested.fit_seconds

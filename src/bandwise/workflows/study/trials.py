@@ -8,7 +8,14 @@ import numpy as np
 
 from bandwise.arrays import Integers, Mask
 from bandwise.assess.groups import deal_folds
-from bandwise.assess.splits import Rule, Split, draw_per_class, make_split, random_split
+from bandwise.assess.splits import (
+    Rule,
+    Split,
+    draw_per_class,
+    drawn_split,
+    make_split,
+    random_split,
+)
 from bandwise.errors import BandwiseError, unknown_name
 from bandwise.models.fitted import require_two_classes
 from bandwise.scene.labels import Labels
@@ -100,7 +107,7 @@ def _counted_split(labels: Labels, counts: dict[str, int] | list[int], seed: int
             )
     train = draw_per_class(labels.targets, wanted, seed)
     description = "The given number of pixels of each class are drawn at random to train."
-    return Split("random", labels, ((train, ~train),), 0, description)
+    return drawn_split(labels, train, 0, description)
 
 
 def _split(scene: Scene, entry: SplitEntry, gap: int | None, seed: int) -> Split:
@@ -113,12 +120,15 @@ def _split(scene: Scene, entry: SplitEntry, gap: int | None, seed: int) -> Split
     return make_split(scene.cube, scene.labels, str(entry.rule), gap=gap, seed=seed)
 
 
-def _with_validation(fold: Fold, share: float, *, whole_groups: bool) -> Fold:
+def _with_validation(fold: Fold, share: float, groups: Integers | None) -> Fold:
     """Set some training pixels aside, in the way that the test pixels were set aside."""
     train, seed = fold.pixels(TRAIN), fold.seed + _VALIDATION_STREAM
     sizes = np.bincount(train.targets)
-    if whole_groups:
-        aside = deal_folds(train.targets, train.groups, max(round(1 / share), 2), seed) == 0
+    if groups is not None:
+        aside = (
+            deal_folds(train.targets, groups[fold.roles == TRAIN], max(round(1 / share), 2), seed)
+            == 0
+        )
         aside &= (np.bincount(train.targets[~aside], minlength=len(sizes)) > 0)[train.targets]
     else:
         counts = np.minimum(np.round(sizes * share), sizes - 1).astype(int)
@@ -136,7 +146,7 @@ def _with_validation(fold: Fold, share: float, *, whole_groups: bool) -> Fold:
 def make_trial(
     scene: Scene, entry: SplitEntry, experiment: Experiment, validation: float, number: int
 ) -> Trial:
-    seed, spatial = experiment.seed + number - 1, False
+    seed, groups = experiment.seed + number - 1, None
     if entry.rule == OWN:
         folds, description = [Fold(*scene.masks, seed)], "The scene's own masks divide the pixels."
         require_two_classes(folds[0].pixels(TRAIN))
@@ -145,13 +155,14 @@ def make_trial(
         if not split.masks:
             raise BandwiseError("It has too few labels to hold any out. Label more places.")
         folds = [
-            Fold(split.labels, np.select(masks, [TRAIN, TEST], UNUSED).astype(np.uint8), seed)
+            Fold(split.for_fitting, np.select(masks, [TRAIN, TEST], UNUSED).astype(np.uint8), seed)
             for masks in split.masks[: experiment.folds]
         ]
-        description, spatial = split.description, split.kind != "random"
+        description = split.description
+        groups = None if split.kind == "random" else split.labels.groups
         if len(split) > 1:
             description += f" Each run pools {len(folds)} of the {len(split)} folds."
     if validation and not folds[0].count(VALIDATION):
-        folds = [_with_validation(fold, validation, whole_groups=spatial) for fold in folds]
+        folds = [_with_validation(fold, validation, groups) for fold in folds]
         description += f" About {100 * validation:g} % of the training pixels validate instead."
     return Trial(number, seed, folds, description)
