@@ -149,7 +149,9 @@ def _discriminants(
         within += least
         if view.axes != "linear":
             # What few labels cannot tell about the spread within classes, the scene's noise does.
-            within[np.diag_indices(size)] += size / (2 * pixels)
+            # The reduced axes have already shed most of theirs.
+            noisy = size if view.axes == "discriminant" else 1
+            within[np.diag_indices(size)] += noisy / (2 * pixels)
         means = overall + shifts
         axes = _solve(within.copy(), means.T)
         if view.axes != "discriminant":
