@@ -20,11 +20,11 @@ import torch
 from torch import nn
 
 import bandwise
+from bandwise.features.registers import LANES
 from bandwise.networks.layers import kernels
 from bandwise.networks.layers.convolution import Conv3d
 from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mish import Mish
-from bandwise.networks.layers.registers import LANES
 from benchmarks.common import best_times, indian_pines, large_cube, matrix_product_rate, print_table
 
 MODELS = ["hybridsn", "hybridsn-mish", "convvitmamba", "convvitmamba:patch=17,components=25"]

@@ -15,6 +15,7 @@ from bandwise.models.pixelwise import (
     PAPER,
     PixelwiseSettings,
     Sample,
+    few_labels_allowed,
     search_folds,
     training_sample,
 )
@@ -220,8 +221,9 @@ def _search(sample: Sample, settings: ForestSettings, seed: int) -> tuple[int, F
 
 def _fit(training: Training, settings: ForestSettings) -> Fit:
     projection, sample, notes = training_sample(training, settings)
-    count, rule = _search(sample, settings, training.seed)
-    trees = _join(grow(sample, count, rule, training.seed))
+    with few_labels_allowed():
+        count, rule = _search(sample, settings, training.seed)
+        trees = _join(grow(sample, count, rule, training.seed))
     chosen = {"components": projection.features, "trees": count, "max_features": rule}
     return Fit(
         Forest(projection, trees, len(training.labels.legend)),

@@ -1,5 +1,7 @@
 """What the SVM and the forest share: each pixel's principal components, and a grid's folds."""
 
+import warnings
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +48,11 @@ def training_sample(
         )
     features = features_at(training.cube, projection, labels.rows, labels.columns)
     return projection, Sample(features, labels.targets), notes
+
+
+def few_labels_allowed() -> AbstractContextManager[None]:
+    """scikit-learn takes a few pixels of many classes for a regression problem, and warns."""
+    return warnings.catch_warnings(action="ignore", category=UserWarning)
 
 
 def search_folds(

@@ -16,6 +16,7 @@ from bandwise.models.pixelwise import (
     PAPER,
     PixelwiseSettings,
     Sample,
+    few_labels_allowed,
     search_folds,
     training_sample,
 )
@@ -251,8 +252,9 @@ def _fit(training: Training, settings: SvmSettings) -> Fit:
     from sklearn.svm import SVC
 
     projection, sample, notes = training_sample(training, settings)
-    penalty, gamma, sharpness = _search(sample, settings, training.seed)
-    machine = SVC(C=penalty, gamma=gamma, cache_size=100).fit(*sample)
+    with few_labels_allowed():
+        penalty, gamma, sharpness = _search(sample, settings, training.seed)
+        machine = SVC(C=penalty, gamma=gamma, cache_size=100).fit(*sample)
     vectors = SupportVectors.of(machine, sample.features, gamma)
     chosen = {"components": projection.features, "C": penalty, "gamma": gamma}
     return Fit(

@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from bandwise.arrays import Array, Floats, Integers, Mask
-from bandwise.features.products import COLUMNS, ROWS, Product, multiply, padded
+from bandwise.errors import BandwiseError
+from bandwise.features.products import Product, multiply
+from bandwise.features.registers import LANES
 from bandwise.parallel import compiled
 
 PIXELS = 1024
@@ -36,12 +38,12 @@ def _kernel_scores(
     Pixels lie along the vector lanes, so each is summed in the same order wherever it stands.
     """
     scales, count, size = landmarks.shape
-    block = np.ones((size, COLUMNS), np.float32)
-    squares = np.empty((count, COLUMNS), np.float32)
-    kernel = np.empty((count, COLUMNS), np.float32)
-    sums = np.empty((len(coefficients), COLUMNS), np.float32)
-    for first in range(0, len(points), COLUMNS):
-        pixels = min(COLUMNS, len(points) - first)
+    block = np.ones((size, LANES), np.float32)
+    squares = np.empty((count, LANES), np.float32)
+    kernel = np.empty((count, LANES), np.float32)
+    sums = np.empty((len(coefficients), LANES), np.float32)
+    for first in range(0, len(points), LANES):
+        pixels = min(LANES, len(points) - first)
         kernel.fill(0)
         for scale in range(scales):
             for pixel in range(pixels):
@@ -51,9 +53,9 @@ def _kernel_scores(
                     block[feature, pixel] = value
                     square += value * value
                 block[size - 2, pixel] = square
-            multiply(landmarks[scale], block, squares)
+            multiply(landmarks[scale], block, squares, 0)
             _add_kernel(squares.ravel(), 1 / scales, kernel.ravel())
-        multiply(coefficients, kernel, sums)
+        multiply(coefficients, kernel, sums, 0)
         nearest = squares[0]
         nearest.fill(0)
         for landmark in range(len(seen)):
@@ -131,8 +133,10 @@ class Expert:
         assert self.landmarks is not None
         assert self.coefficients is not None
         seen = np.ones(len(self.landmarks)) if self.unseen is None else ~self.unseen
-        rows = padded(_landmark_rows(self.landmarks), ROWS)
-        return rows, padded(self.coefficients.T, ROWS, ROWS), seen.astype(np.float32)
+        rows = np.ascontiguousarray(_landmark_rows(self.landmarks), np.float32)
+        if len(self.coefficients) != len(seen) or len(seen) != rows.shape[1]:
+            raise BandwiseError("The model's landmarks and weights do not match. Fit it again.")
+        return rows, np.ascontiguousarray(self.coefficients.T, np.float32), seen.astype(np.float32)
 
     def __call__(self, features: Floats, *, novelty: bool = False) -> Floats:
         """(pixels, classes + 1): scores near 1 for a pixel's class and near 0 for the others.

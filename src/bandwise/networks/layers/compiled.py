@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from bandwise.features.registers import LANES, ROWS
 from bandwise.networks.layers import kernels
 from bandwise.networks.layers.attention import Attention
 from bandwise.networks.layers.blocks import PreNormBlock
 from bandwise.networks.layers.filters import Filter, Products, after_norm, each_alone
 from bandwise.networks.layers.mlp import Mlp
-from bandwise.networks.layers.registers import LANES, ROWS
 
 _ACTIVATIONS = {
     type(None): kernels.IDENTITY,

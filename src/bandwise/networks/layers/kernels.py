@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bandwise.arrays import Floats, Integers
-from bandwise.networks.layers.registers import (
+from bandwise.features.registers import (
     LANES,
     ROWS,
     absolute,
