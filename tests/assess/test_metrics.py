@@ -62,3 +62,9 @@ def test_mcnemar_equals_statsmodels(seed):
     assert result.statistic == pytest.approx(expected.statistic)
     assert result.p_value == pytest.approx(expected.pvalue)
     assert mcnemar(first, first)[:2] == (0, 1)
+
+
+def test_a_faultless_test_still_has_an_interval():
+    groups = np.arange(20)
+    intervals = group_intervals(groups % 2, groups % 2, groups, Legend.of([0, 1]))
+    assert intervals["overall_accuracy"] == pytest.approx([0.8316, 1], abs=1e-4)

@@ -85,3 +85,9 @@ def test_forest_grid_chooses_as_scikit_learn_does(rings, monkeypatch):
 def test_thinned_training_says_so():
     model, *_ = fitted("svm", 3, max_pixels=100, C=1, gamma=0.1)
     assert "max_pixels" in model.details["notes"][0]
+
+
+def test_components_with_no_variance_carry_no_rounding_errors():
+    cube, ids = fields(noise=0)
+    model = bandwise.fit(cube, ids, model="random-forest", trees=5)
+    assert not model.fitted.classifier.project(cube.reshape(ids.size, -1))[:, 3:].any()

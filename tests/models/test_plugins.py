@@ -61,3 +61,8 @@ def test_a_faulty_plug_in_is_named(cli, tmp_path, code, message):
     assert run.status == 1
     assert "net.py" in run.err
     assert message in run.err
+
+
+def test_a_mistyped_option_of_a_network_is_named():
+    with pytest.raises(bandwise.BandwiseError, match="Did you mean 'mixer'"):
+        bandwise.create_network("convvitmamba", bands=15, classes=3, mixr=False)

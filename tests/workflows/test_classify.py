@@ -256,3 +256,30 @@ def test_a_late_failure_leaves_the_earlier_set_whole(tmp_path, monkeypatch):
 def test_a_report_shows_no_password_or_signature():
     shown = shell_command(["classify", "https://me:secret@example.org/c.tif?sig=secret"])
     assert shown == "bandwise classify https://example.org/c.tif"
+
+
+@pytest.mark.parametrize("model", ["auto", "svm"])
+@pytest.mark.parametrize("value", [-9999, 1e9])
+def test_a_spike_is_no_data_and_spoils_nothing_else(model, value):
+    spiked, holed = CUBE.copy(), CUBE.copy()
+    spiked[7, 7, 5], holed[7, 7] = value, np.nan
+    settings = QUICK["settings"] if model == "svm" else {}
+    maps = [bandwise.fit(cube, IDS, model, **settings).predict(cube) for cube in (spiked, holed)]
+    np.testing.assert_array_equal(*maps)
+    assert "taken as no-data (1 seen)" in bandwise.open_cube(spiked).notes[-1]
+
+
+def test_small_bright_objects_on_a_dark_ground_are_data():
+    cube = CUBE * 1e-5
+    cube[:4, :4] = CUBE[:4, :4]
+    assert bandwise.open_cube(cube).describe()["nodata_share"] == 0
+
+
+def test_numpy_scalars_serve_as_seeds_and_settings(tmp_path):
+    settings = {"C": np.float32(2), "gamma": np.float64(0.1), "components": np.int64(5)}
+    result = bandwise.classify(
+        CUBE, IDS, out=tmp_path, model="svm", settings=settings, seed=np.int64(3), gap=np.int64(2)
+    )
+    assert (result.metrics["seed"], result.metrics["settings"]["components"]) == (3, 5)
+    with pytest.raises(bandwise.BandwiseError, match="seed -1"):
+        bandwise.fit(CUBE, IDS, seed=-1)

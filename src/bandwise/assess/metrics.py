@@ -160,13 +160,17 @@ def group_intervals(
     figures = _summary(
         resampled(reference, reference == mapped), resampled(reference), resampled(mapped)
     )
-    return {
+    intervals: dict[str, list[float]] = {
         key: np.nanpercentile(values, [2.5, 97.5]).tolist()
         for key, values in zip(
             ("overall_accuracy", "average_accuracy", "kappa"), figures, strict=True
         )
         if not np.isnan(values).all()
     }
+    if (reference == mapped).all():
+        # Resampling cannot show errors that were never seen: take the exact binomial bound.
+        return {key: [0.025 ** (1 / len(names)), 1.0] for key in intervals}
+    return intervals
 
 
 class McNemar(NamedTuple):

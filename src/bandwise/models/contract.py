@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from bandwise.arrays import Array, Floats, Integers, Mask
+from bandwise.errors import BandwiseError
 from bandwise.features.projection import Projection
 from bandwise.models.settings import Settings
 from bandwise.scene.cube import Cube
@@ -63,6 +65,15 @@ class Classifier(ABC):
 
     def to(self, device: str) -> None:  # noqa: B027
         """Score on "cpu", "cuda" or "mps" from now on. Only networks leave the CPU."""
+
+
+def checked_seed(seed: int) -> int:
+    """As a plain int, which JSON can hold and every library accepts."""
+    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
+        raise BandwiseError(
+            f"Cannot use the seed {seed!r}. Give a whole number from 0 to 2^32 - 1."
+        )
+    return int(seed)
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,10 @@ def training_sample(
     statistics = training.cube.statistics
     axes = principal_axes(statistics.covariance, settings.components)
     # One scale for all, so that the grid's gammas suit any units. Whitening would magnify noise.
-    spread = np.sqrt(np.diag(axes.T @ statistics.covariance @ axes).mean())
+    variances = np.diag(axes.T @ statistics.covariance @ axes)
+    # An axis with no variance would pass on nothing but rounding errors.
+    axes = axes * (variances > 1e-12 * variances[0])
+    spread = np.sqrt(variances.mean())
     projection = Projection(statistics.mean, axes / spread)
     labels = training.labels.take(thin(training.labels.targets, settings.max_pixels, training.seed))
     notes = []

@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import EntryPoints, entry_points
+from inspect import signature
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -128,4 +129,8 @@ def create_network(
 ) -> "nn.Module":
     """An untrained module that maps (N, bands, patch, patch) to (N, classes) logits."""
     entry = _network(name)
+    parameters = signature(entry.build).parameters.values()
+    valid = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+    if unknown := [key for key in options if key not in valid]:
+        raise unknown_name(f"{name} option", unknown[0], valid)
     return entry.build(bands, entry.patch if patch is None else patch, classes, **options)

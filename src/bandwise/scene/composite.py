@@ -5,7 +5,6 @@ import numpy as np
 from bandwise.arrays import Array
 from bandwise.scene.cube import Cube
 from bandwise.scene.sampling import READ_VALUES, gather
-from bandwise.scene.validity import valid_pixels
 
 _RED_GREEN_BLUE_NM = (640.0, 550.0, 470.0)
 _NEAR_NM = 40.0
@@ -38,9 +37,7 @@ def composite(cube: Cube, longest_side: int) -> tuple[Array, int]:
     for down, across, stored, inside in gather(cube.source, rows, columns, checked.tolist()):
         top, left = down[0] // step, across[0] // step
         where = np.s_[top : top + len(down), left : left + len(across)]
-        valid[where] = inside & valid_pixels(
-            stored, cube.source.nodata, zero_is_data=cube.zero_is_data
-        )
+        valid[where] = inside & cube.valid(stored)
         colours[where][valid[where]] = stored[..., np.searchsorted(checked, shown)][valid[where]]
     picture = np.zeros((*valid.shape, 4), np.uint8)
     if valid.any():

@@ -9,7 +9,7 @@ from bandwise.parallel import chunks
 from bandwise.scene.band_matching import Match
 from bandwise.scene.bands import runs
 from bandwise.scene.cube_readers.source import Source
-from bandwise.scene.validity import valid_pixels
+from bandwise.scene.survey import Survey
 
 _PIECE_VALUES = 1 << 17
 # Up to this many runs of bands, slices copy faster than an index.
@@ -35,11 +35,9 @@ def _compact(values: Array) -> Array:
 
 
 class Conversion:
-    def __init__(
-        self, source: Source, match: Match, zero_is_data: bool, factor: float = 1.0
-    ) -> None:
+    def __init__(self, source: Source, match: Match, survey: Survey, factor: float = 1.0) -> None:
         self.count = len(match.lower)
-        self._valid = partial(valid_pixels, nodata=source.nodata, zero_is_data=zero_is_data)
+        self._valid = partial(survey.valid, nodata=source.nodata)
         self._resampled = bool(match.weight.any())
         bands = np.union1d(match.lower, match.upper) if self._resampled else match.lower
         self._bands, self._runs = bands, runs(bands.tolist())

@@ -128,9 +128,9 @@ class Cube:
         }
         return {reason: bands for reason, bands in reasons.items() if bands}
 
-    @property
-    def zero_is_data(self) -> bool:
-        return self._survey.zero_is_data
+    def valid(self, stored: Array) -> Mask:
+        """Which pixels (..., bands), as stored, have a measurement in each of these bands."""
+        return self._survey.valid(stored, self.source.nodata)
 
     @property
     def live_bands(self) -> Integers:
@@ -157,7 +157,7 @@ class Cube:
 
     @cached_property
     def _conversion(self) -> Conversion:
-        return Conversion(self.source, Match.exactly(np.array(self.bands.used)), self.zero_is_data)
+        return Conversion(self.source, Match.exactly(np.array(self.bands.used)), self._survey)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -165,6 +165,11 @@ class Cube:
         dropped = "; ".join(f"{band_list(bands)} {why}" for why, bands in self.dropped.items())
         count = sum(map(len, self.dropped.values()))
         notes = [f"Dropped {count} of {self.shape[2]} bands: {dropped}."] if count else []
+        if spikes := self._survey.spikes:
+            notes.append(
+                f"Pixels with a value beyond {self._survey.size:.3g} in size, a thousand times "
+                f"the scene's brightest, are taken as no-data ({spikes:,} seen)."
+            )
         return (*self.source.notes, *notes, *self.matching_notes)
 
     @property
@@ -224,7 +229,7 @@ class Cube:
         cube.__dict__.pop("statistics", None)
         cube.bands, cube._conversion = (
             bands,
-            Conversion(self.source, match, self.zero_is_data, factor),
+            Conversion(self.source, match, self._survey, factor),
         )
         cube.matching_notes = match.notes
         if factor != 1:

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bandwise.arrays import Array, Integers
+from bandwise.arrays import Array, Integers, Mask
 from bandwise.errors import BandwiseError
 from bandwise.scene.cube_readers.source import Source
 from bandwise.scene.sampling import gather, lattices
-from bandwise.scene.validity import filled, missing, valid_pixels
+from bandwise.scene.validity import HUGE, filled, missing, plausible_size, valid_pixels
 
 _EXACT_VALUES = 1 << 23
 _SAMPLE_VALUES = 1 << 21
@@ -30,6 +30,13 @@ class Survey:
     constant: tuple[int, ...]
     zero_is_data: bool = False
     """Whether a pixel of zeros is dark ground: they are rare, and the file fills gaps otherwise."""
+    size: float = HUGE
+    """A pixel with a value beyond this, of either sign, is no-data."""
+    spikes: int = 0
+    """How many such pixels were seen."""
+
+    def valid(self, values: Array, nodata: float | None) -> Mask:
+        return valid_pixels(values, nodata, zero_is_data=self.zero_is_data, size=self.size)
 
 
 def _look(source: Source, pixels: float, bands: Integers) -> tuple[Array, int, Array, int | None]:
@@ -91,6 +98,21 @@ def _assess(source: Source, values: Array, seen: int, bands: Integers) -> Survey
     return Survey(values, len(values) / seen, exact, (*empty.tolist(),), (*constant.tolist(),))
 
 
+def _without_spikes(result: Survey, bands: Integers) -> Survey:
+    live = np.setdiff1d(bands, [*result.empty, *result.constant])
+    if not len(live):
+        return result
+    values = result.pixels if len(live) == result.pixels.shape[1] else result.pixels[:, live]
+    size = plausible_size(values)
+    if (beyond := missing(values, None, size)) is None:
+        return replace(result, size=size)
+    kept = ~beyond.any(axis=1)
+    if kept.mean() < 0.5:
+        return result
+    share, spikes = result.valid_share * float(kept.mean()), int((~kept).sum())
+    return replace(result, pixels=result.pixels[kept], valid_share=share, size=size, spikes=spikes)
+
+
 def survey(source: Source, bands: Integers) -> Survey:
     """Look at these bands in all of a small cube, and in a sample of a large one.
 
@@ -112,7 +134,7 @@ def survey(source: Source, bands: Integers) -> Survey:
     if kept:
         first = result.pixels[0, bands]
         if len(result.constant) < len(bands) or (first != first[0]).any():
-            return result
+            return _without_spikes(result, bands)
         blank = first
     where = " inside the mask" if source.areas else ""
     found = f"has no valid pixel{where}"

@@ -20,7 +20,7 @@ from bandwise.mapping.job import Outputs, map_to_files
 from bandwise.mapping.memory import check_memory, fitting_limit, parse_memory
 from bandwise.mapping.sparse import write_sparse
 from bandwise.mapping.workspace import workspace
-from bandwise.models.contract import Training
+from bandwise.models.contract import Training, checked_seed
 from bandwise.models.devices import check_device
 from bandwise.models.file import save_model
 from bandwise.models.fitted import FittedModel, fit_model, require_two_classes
@@ -71,7 +71,7 @@ def classify(
     """
     command = command or python_call("classify", locals())
     timings: dict[str, float] = {}
-    settings, folder = dict(settings or {}), Path(out)
+    settings, folder, seed = dict(settings or {}), Path(out), checked_seed(seed)
     spec = model_spec(model)
     spec.settings.parse(model, settings)
     if split is not None and test_labels is not None:
@@ -130,7 +130,7 @@ def classify(
             "split": {
                 "kind": folds.kind,
                 "folds": dealt,
-                "gap_pixels": folds.gap,
+                "gap_pixels": int(folds.gap),
                 "description": folds.description,
             },
             "model": model,

@@ -7,7 +7,7 @@ from bandwise.arrays import Floats, Integers
 from bandwise.files import PathLike
 from bandwise.mapping.engine import Mapped, map_to_arrays
 from bandwise.mapping.memory import fitting_limit, parse_memory
-from bandwise.models.contract import Training
+from bandwise.models.contract import Training, checked_seed
 from bandwise.models.devices import check_device
 from bandwise.models.file import read_model, save_model
 from bandwise.models.fitted import FittedModel, fit_model
@@ -124,7 +124,7 @@ def fit(
     for note in (*cube.notes, *labels.audit.notes):
         log.info(note)
     resume = None if checkpoint is None else Path(checkpoint)
-    training = Training(cube, labels, seed, device, limit, checkpoint=resume)
+    training = Training(cube, labels, checked_seed(seed), device, limit, checkpoint=resume)
     return Model(fit_model(model, training, settings))
 
 
