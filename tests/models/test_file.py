@@ -1,6 +1,7 @@
 import json
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,3 +92,12 @@ def test_trees_that_point_outside_are_refused(tmp_path):
     model.save(tmp_path / "m.safetensors")
     with pytest.raises(bandwise.BandwiseError, match="trees are damaged"):
         bandwise.load_model(tmp_path / "m.safetensors")
+
+
+@pytest.mark.parametrize("name", ["auto", "svm", "random-forest", "mlp"])
+def test_files_of_format_1_keep_their_maps(name):
+    """These files stand for users' models. Never write them again."""
+    folder = Path(__file__).with_name("format-1")
+    with np.load(folder / "expected.npz") as expected:
+        found = bandwise.load_model(folder / f"{name}.safetensors").predict_proba(expected["cube"])
+        np.testing.assert_allclose(found, expected[name], atol=2e-3)

@@ -151,7 +151,8 @@ def classify(
         text = json.dumps(metrics, indent=2, ensure_ascii=False, allow_nan=False)
         (staged / "metrics.json").write_text(text + "\n", encoding="utf-8")
         dataset = _dataset(cube)
-        write_report(staged, metrics, cube, folds, areas, dataset.credit if dataset else None)
+        credit = f"{dataset.credit}. Terms: {dataset.terms}." if dataset else None
+        write_report(staged, metrics, cube, folds, areas, credit)
         publish(staged, folder, replaces=[file.name for file in files])
     return Result(Model(fitted), metrics, folder)
 
