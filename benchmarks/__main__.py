@@ -23,6 +23,7 @@ import rasterio
 import bandwise
 from bandwise.assess.area import mapped_areas
 from bandwise.assess.splits import make_split
+from bandwise.models.registry import model_spec
 from bandwise.report.classification import write_report
 from bandwise.scene.class_map import open_map
 from benchmarks import auto_scenes, labels, peers, readers
@@ -30,9 +31,9 @@ from benchmarks.common import best_times, print_table
 
 # Rows, columns, bands, classes, and the side and number per class of the labelled squares.
 SCENES = {"small": (131, 187, 57, 5, 5, 8), "large": (1103, 761, 113, 23, 7, 12)}
-# One model of each family. Networks that map under 50,000 pixels/s skip the large scene.
-MODELS = ["auto", "svm", "random-forest", "hybridsn", "mlp"]
-SLOW_MODELS = ["convvitmamba", "vit", "hybridkan", "morphmamba"]
+# One model of each family. Those that would take minutes on the large scene skip it unless named.
+MODELS = ["auto", "svm", "hybridsn", "mlp"]
+SLOW_MODELS = ["random-forest", "convvitmamba", "vit", "hybridkan", "morphmamba"]
 EPOCHS = 3
 
 
@@ -105,7 +106,7 @@ def models(scene, options):
     names = options.models or MODELS + (SLOW_MODELS if scene.name == "small" else [])
     out, saved = scene.folder / "out", scene.folder / "model.safetensors"
     for name in names:
-        settings = {} if name in MODELS[:3] else {"epochs": EPOCHS, "validation": 0}
+        settings = {} if model_spec(name).quick else {"epochs": EPOCHS, "validation": 0}
         model = bandwise.fit(scene.cube, scene.labels, name, **settings)
         model.save(saved)
         peer_name, fit_seconds, map_seconds = peers.model_times(model, scene.values, scene.ids)

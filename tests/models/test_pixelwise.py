@@ -21,7 +21,9 @@ def fitted(name, classes, **settings):
 @pytest.mark.parametrize(
     ("classes", "penalty", "gamma"), [(2, 10, 0.1), (7, 1000, 1e-5), (7, 1, 1), (3, 0.001, 0.01)]
 )
-def test_svm_gives_scikit_learn_s_classes(classes, penalty, gamma):
+@pytest.mark.parametrize("by_pair", [False, True])
+def test_svm_gives_scikit_learn_s_classes(classes, penalty, gamma, by_pair, monkeypatch):
+    monkeypatch.setattr(svm, "_PIXELS_TO_SHARE", 0 if by_pair else 10**6)
     model, cube, features, training = fitted("svm", classes, C=penalty, gamma=gamma)
     expected = SVC(C=penalty, gamma=gamma).fit(*training).predict(features)
     np.testing.assert_array_equal(model.predict(cube).ravel(), expected)
