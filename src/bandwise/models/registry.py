@@ -129,8 +129,7 @@ def create_network(
 ) -> "nn.Module":
     """An untrained module that maps (N, bands, patch, patch) to (N, classes) logits."""
     entry = _network(name)
-    parameters = signature(entry.build).parameters.values()
-    valid = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+    valid = list(signature(entry.build).parameters)[3:]
     if unknown := [key for key in options if key not in valid]:
         raise unknown_name(f"{name} option", unknown[0], valid)
     return entry.build(bands, entry.patch if patch is None else patch, classes, **options)
