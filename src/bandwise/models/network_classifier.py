@@ -15,8 +15,8 @@ from bandwise.models.contract import Classifier, Padding, Scores, State
 from bandwise.models.devices import resolve_device
 from bandwise.models.training.patches import Patches
 from bandwise.models.training.runtime import cuda_arithmetic
-from bandwise.networks.layers.strips import CPU_BYTES, on_own_threads
-from bandwise.parallel import chunks, thread_count
+from bandwise.networks.layers.strips import CPU_BYTES
+from bandwise.parallel import chunks
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -91,23 +91,11 @@ class NetworkClassifier(Classifier):
         tile = torch.from_numpy(np.require(box, np.float32, ["C", "W"])).to(self.device)
         return tile, wanted[down[0] : down[-1] + 1, across[0] : across[-1] + 1]
 
-    def _patches(self, tile: Tensor, wanted: Mask) -> Patches:
+    def _by_patch(self, forward: Forward, tile: Tensor, wanted: Mask, batch: int) -> Tensor:
         down, across = np.nonzero(wanted)
         corners = (down * tile.shape[1] + across).astype(np.int32)
         starts = corners[:, None] + np.arange(self.patch, dtype=np.int32) * tile.shape[1]
-        return Patches(tile.flatten(0, 1), torch.from_numpy(starts).to(self.device))
-
-    def _each_patch(self, patches: Patches) -> Tensor:
-        forward, threads = self._frozen, min(thread_count(), torch.get_num_threads())
-        batch = getattr(self.module, "frozen_batch", self.batch_size)
-        # A small network's operations are too brief to share, so each thread takes whole batches.
-        small = sum(self._weight_bytes) <= _CPU_BATCH_BYTES and batch >= 8 * threads
-        if self.device != "cpu" or not small:
-            return self._in_batches(forward, patches, batch)
-        parts = chunks(len(patches), batch // threads)
-        return torch.cat(on_own_threads(lambda part: forward(patches.cut(part)), parts))
-
-    def _in_batches(self, forward: Forward, patches: Patches, batch: int) -> Tensor:
+        patches = Patches(tile.flatten(0, 1), torch.from_numpy(starts).to(self.device))
         results = None
         for part in chunks(len(patches), batch):
             result = forward(patches.cut(part))
@@ -128,7 +116,8 @@ class NetworkClassifier(Classifier):
         pays = np.count_nonzero(wanted) >= dense_cost
         with torch.no_grad(), cuda_arithmetic(self.device):
             if not (pays and self._dense):
-                return self._each_patch(self._patches(tile, wanted))
+                batch = getattr(self.module, "frozen_batch", self.batch_size)
+                return self._by_patch(self._frozen, tile, wanted, batch)
             logits = self._dense(tile).flatten(0, 1)
         if wanted.all():
             return logits
@@ -158,9 +147,7 @@ class NetworkClassifier(Classifier):
                 if list(layer.parameters(recurse=False)):
                     hooks.enter_context(layer.register_forward_hook(note))
             return (
-                self._in_batches(
-                    last_input, self._patches(*self._box(features, wanted)), self.batch_size
-                )
+                self._by_patch(last_input, *self._box(features, wanted), self.batch_size)
                 .cpu()
                 .numpy()
             )

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from bandwise.networks.layers.variants import runs_compiled
-from bandwise.parallel import Item, Result, chunks, thread_count, thread_map
+from bandwise.parallel import chunks, thread_count, thread_map
 
 CPU_BYTES = 160_000_000
 """The most that all threads together hold for their strips, whatever the tile's size."""
@@ -23,18 +23,6 @@ _GPU_COLUMNS = 32_768
 @cache
 def _openmp() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="openmp")
-
-
-def on_own_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`thread_map` for tensor work too small for PyTorch's own threads to share."""
-
-    def work(item: Item) -> Result:
-        # PyTorch sets a new thread's limit when first asked, which must not undo ours.
-        torch.get_num_threads()
-        with _openmp().limit(limits=1), torch.no_grad():
-            return function(item)
-
-    return thread_map(work, items)
 
 
 def _even_chunks(length: int, count: int) -> list[slice]:
@@ -83,10 +71,16 @@ class Strips:
         )
         places = [(a, b) for a in _even_chunks(rows, down) for b in _even_chunks(columns, across)]
 
+        def work(share: list[tuple[slice, slice]]) -> list[Tensor]:
+            # PyTorch sets a new thread's limit when first asked, which must not undo ours.
+            torch.get_num_threads()
+            with _openmp().limit(limits=1):
+                return [self._logits(tile, *place) for place in share]
+
         # Strips dealt singly let an interruption through, but would wake every thread.
         hands = len(places) if threads == thread_count() else min(threads, len(places))
         shares = [places[first::hands] for first in range(hands)]
-        results = on_own_threads(lambda share: [self._logits(tile, *at) for at in share], shares)
+        results = thread_map(work, shares)
         whole = tile.new_empty(rows, columns, results[0][0].shape[-1])
         for share, parts in zip(shares, results, strict=True):
             for place, logits in zip(share, parts, strict=True):
