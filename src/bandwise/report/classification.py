@@ -1,6 +1,6 @@
 """report.html: one offline page about one classification."""
 
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -71,6 +71,7 @@ def write_report(
     page = render(
         "report.html",
         m=metrics,
+        title=PureWindowsPath(cube.name).name,  # It parts at either kind of slash.
         words=words,
         legend=legend,
         areas=areas,

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import shlex
 import subprocess
 from collections.abc import Iterable, Mapping
@@ -10,6 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 from bandwise import __version__
+from bandwise.scene.cube_readers.gdal import public
 
 
 def versions() -> dict[str, str]:
@@ -21,16 +21,9 @@ def versions() -> dict[str, str]:
     }
 
 
-def _public(argument: str) -> str:
-    """Without a URL's password or signature, since reports are sent on."""
-    if "://" not in argument:
-        return argument
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", argument)
-
-
 def shell_command(arguments: Iterable[str]) -> str:
     quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    return quote(["bandwise", *map(_public, arguments)])
+    return quote(["bandwise", *map(public, arguments)])
 
 
 def python_call(function: str, arguments: Mapping[str, Any]) -> str:
@@ -38,7 +31,7 @@ def python_call(function: str, arguments: Mapping[str, Any]) -> str:
 
     def shown(name: str, value: Any) -> str:
         if isinstance(value, str | os.PathLike):
-            return repr(_public(os.fspath(value)))
+            return repr(public(os.fspath(value)))
         return repr(value) if isinstance(value, int | float | dict) else name
 
     given = (f"{k}={shown(k, v)}" for k, v in arguments.items() if v is not None and v is not False)
