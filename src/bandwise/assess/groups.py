@@ -54,13 +54,6 @@ def merge_groups(labels: Labels, gap: int) -> Integers:
     return merged
 
 
-def groups_per_class(labels: Labels) -> Integers:
-    """How many groups each class of the legend has."""
-    classes = len(labels.legend)
-    pairs = np.unique(labels.groups.astype(np.int64) * classes + labels.targets)
-    return np.bincount(pairs % classes, minlength=classes)
-
-
 def shared_border(labels: Labels) -> float:
     """The share of the classes' outlines that touches another class, not unlabelled ground."""
     # A spare column keeps a row's last pixel from touching the next row's first.

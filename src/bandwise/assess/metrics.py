@@ -13,6 +13,7 @@ FEWEST_GROUPS = 15
 """With fewer test groups, resampling them gives intervals that are too narrow."""
 
 _RESAMPLES = 2000
+_CONFIDENCE_BINS = 10
 
 
 def _ratio(above: Array, below: Array) -> Floats:
@@ -171,6 +172,21 @@ def group_intervals(
         # Resampling cannot show errors that were never seen: take the exact binomial bound.
         return {key: [0.025 ** (1 / len(names)), 1.0] for key in intervals}
     return intervals
+
+
+def reliability(
+    confidence: Floats, correct: Mask, weights: Floats | None = None
+) -> dict[str, list[Any]]:
+    """Mean confidence, accuracy and pixels in each tenth of confidence that holds any."""
+    tenths = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
+    _, bins, counts = np.unique(tenths, return_inverse=True, return_counts=True)
+    weights = np.ones(len(bins)) if weights is None else weights
+    totals = np.bincount(bins, weights)
+    return {
+        "confidence": (np.bincount(bins, weights * confidence) / totals).tolist(),
+        "accuracy": (np.bincount(bins, weights * correct) / totals).tolist(),
+        "count": counts.tolist(),
+    }
 
 
 class McNemar(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from bandwise.arrays import Integers, Mask
 from bandwise.assess.gap import correlation_range
-from bandwise.assess.groups import deal_folds, groups_per_class, merge_groups, shared_border
+from bandwise.assess.groups import deal_folds, merge_groups, shared_border
 from bandwise.errors import BandwiseError
 from bandwise.scene.cube import Cube
 from bandwise.scene.labels import Labels
@@ -92,10 +92,10 @@ def draw_per_class(targets: Integers, counts: Sequence[int] | Integers, seed: in
     return chosen
 
 
-def thin(targets: Integers, limit: int, seed: int = 0) -> Mask:
-    """Mark about `limit` pixels in the classes' proportions, keeping a few of each rare class."""
+def thin(targets: Integers, limit: int, seed: int = 0, *, floor: int | None = None) -> Mask:
+    """Mark about `limit` pixels in the classes' proportions, but `floor` or a few of a rare one."""
     sizes = np.bincount(targets)
-    floor = max(min(10, limit // len(sizes)), 1)
+    floor = max(min(10, limit // len(sizes)) if floor is None else floor, 1)
     return draw_per_class(targets, np.maximum(-(-sizes * limit // len(targets)), floor), seed)
 
 
@@ -119,7 +119,7 @@ def _gap_and_groups(cube: Cube, labels: Labels, gap: int | None) -> tuple[int, I
 
 
 def _share_in_several_groups(labels: Labels, groups: Integers) -> float:
-    counts = groups_per_class(replace(labels, groups=groups))
+    counts = replace(labels, groups=groups).groups_per_class
     return float((counts > 1).sum() / (counts > 0).sum())
 
 

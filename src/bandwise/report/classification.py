@@ -8,7 +8,6 @@ from scipy import ndimage
 
 from bandwise.arrays import Array, Floats
 from bandwise.assess.area import MappedAreas
-from bandwise.assess.groups import groups_per_class
 from bandwise.assess.metrics import FEWEST_GROUPS
 from bandwise.assess.splits import Split, draw_per_class
 from bandwise.models.neighbourhoods import features_at
@@ -80,7 +79,7 @@ def write_report(
         fewest_groups=FEWEST_GROUPS,
         show_matrix=len(legend) <= _MOST_CLASSES_IN_MATRIX,
         labelled_pixels=np.bincount(split.labels.targets, minlength=len(legend)).tolist(),
-        groups=groups_per_class(split.labels).tolist(),
+        groups=split.labels.groups_per_class.tolist(),
         composite=image_uri(image, photograph=True),
         map=image_uri(paint(reduced(folder / "map.tif", shape), areas.legend)),
         confidence=image_uri(shade(reduced(folder / "confidence.tif", shape)), photograph=True),

@@ -69,12 +69,17 @@ class Labels:
         ids[self.rows, self.columns] = self.ids
         return ids
 
+    @property
+    def groups_per_class(self) -> Integers:
+        """How many groups each class of the legend has."""
+        size = len(self.legend)
+        pairs = distinct(self.groups.astype(np.int64) * size + self.targets)
+        return np.bincount(pairs % size, minlength=size)
+
     def summary(self) -> dict[str, Any]:
         """The audit, with the pixels and groups of each class, as JSON."""
-        size, targets = len(self.legend), self.targets
-        pixels = np.bincount(targets, minlength=size)
-        pairs = distinct(self.groups.astype(np.int64) * size + targets)
-        groups = np.bincount(pairs % size, minlength=size)
+        pixels = np.bincount(self.targets, minlength=len(self.legend))
+        groups = self.groups_per_class
         return {
             "name": self.name,
             "pixels": len(self),

@@ -9,12 +9,10 @@ import numpy as np
 
 from bandwise.arrays import Floats, Integers
 from bandwise.assess.controls import position_only
-from bandwise.assess.metrics import Accuracy, group_intervals
+from bandwise.assess.metrics import Accuracy, group_intervals, reliability
 from bandwise.models.contract import Training
 from bandwise.models.fitted import FittedModel, fit_model
 from bandwise.scene.labels import Labels
-
-_CONFIDENCE_BINS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +50,6 @@ def run_fold(
     )
 
 
-def _reliability(confidence: Floats, correct: Floats) -> dict[str, Any]:
-    bins = np.minimum((confidence * _CONFIDENCE_BINS).astype(int), _CONFIDENCE_BINS - 1)
-    counts = np.bincount(bins)
-    claimed, achieved = np.bincount(bins, confidence), np.bincount(bins, correct)
-    used = counts > 0
-    return {
-        "expected_calibration_error": float(np.abs(claimed - achieved).sum() / counts.sum()),
-        "reliability": {
-            "confidence": (claimed[used] / counts[used]).tolist(),
-            "accuracy": (achieved[used] / counts[used]).tolist(),
-            "count": counts[used].tolist(),
-        },
-    }
-
-
 def summarise(folds: Sequence[Tested], *, seed: int = 0) -> dict[str, Any]:
     """The figures of metrics.json, pooled over folds that share a legend and their groups."""
     legend = folds[0].test.legend
@@ -76,13 +59,16 @@ def summarise(folds: Sequence[Tested], *, seed: int = 0) -> dict[str, Any]:
         np.concatenate([getattr(fold, column) for fold in folds])
         for column in ("predicted", "confidence", "control", "distances")
     )
+    bins = reliability(confidence, predicted == reference)
+    errors = np.abs(np.subtract(bins["confidence"], bins["accuracy"]))
     return {
         **Accuracy.of(reference, predicted, legend).to_json(),
         "position_only_accuracy": float((control == reference).mean()),
         "median_distance_pixels": float(np.median(distances)),
         "test_groups": len(np.unique(groups)),
         "intervals": group_intervals(reference, predicted, groups, legend, seed),
-        **_reliability(confidence, (predicted == reference).astype(np.float64)),
+        "expected_calibration_error": float(np.average(errors, weights=bins["count"])),
+        "reliability": bins,
         "folds": [
             {
                 "training_pixels": fold.training_pixels,

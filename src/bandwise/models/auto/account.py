@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from bandwise.arrays import Floats
+from bandwise.assess import metrics
 from bandwise.models.auto.blend import Blend
 from bandwise.models.auto.evidence import Evidence
 from bandwise.models.auto.views import Basis, Ladder, Sample
-
-_BINS = 10
 
 
 def scales(blend: Blend, ladder: Ladder) -> list[dict[str, Any]]:
@@ -33,16 +32,7 @@ def reliability(blend: Blend, evidence: Evidence, weights: Floats) -> dict[str, 
     """Accuracy against confidence on held-out labels, weighted as they were in calibration."""
     scores, shares = blend.held_out(evidence)
     confidence = blend.probabilities(scores, shares).max(axis=1)
-    correct = scores.argmax(axis=1) == evidence.targets
-    _, bins, counts = np.unique(
-        np.minimum(confidence * _BINS, _BINS - 1).astype(int), False, True, True
-    )
-    totals = np.bincount(bins, weights)
-    return {
-        "confidence": (np.bincount(bins, weights * confidence) / totals).tolist(),
-        "accuracy": (np.bincount(bins, weights * correct) / totals).tolist(),
-        "count": counts.tolist(),
-    }
+    return metrics.reliability(confidence, scores.argmax(axis=1) == evidence.targets, weights)
 
 
 def band_importance(sample: Sample, basis: Basis) -> list[float]:

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from bandwise.arrays import Floats, Integers
 from bandwise.assess.groups import merge_groups, shared_border
-from bandwise.assess.splits import draw_per_class
+from bandwise.assess.splits import thin
 from bandwise.scene.labels import Labels
 
 FOLDS = 5
@@ -41,10 +41,8 @@ def blocks(labels: Labels, side: int) -> Integers:
 
 def choose(targets: Integers, limit: int, seed: int) -> Integers:
     """About `limit` pixels in the classes' proportions, with more than their share of rare ones."""
-    sizes = np.bincount(targets)
-    floor = max(limit // (4 * len(sizes)), 1)
-    counts = np.maximum(-(-sizes * limit // len(targets)), floor)
-    return np.flatnonzero(draw_per_class(targets, counts, seed))
+    floor = limit // (4 * (int(targets.max()) + 1))
+    return np.flatnonzero(thin(targets, limit, seed, floor=floor))
 
 
 def thinned(labels: Labels, limit: int, seed: int) -> Labels:
