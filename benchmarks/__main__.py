@@ -23,9 +23,9 @@ import rasterio
 import bandwise
 from bandwise.assess.area import mapped_areas
 from bandwise.assess.splits import make_split
+from bandwise.io.class_map import open_map
 from bandwise.models.registry import model_spec
 from bandwise.report.classification import write_report
-from bandwise.scene.class_map import open_map
 from benchmarks import auto_scenes, labels, peers, readers
 from benchmarks.common import best_times, print_table
 

@@ -18,7 +18,7 @@ from scipy import ndimage
 from sklearn.metrics import confusion_matrix
 
 from bandwise import read_labels
-from bandwise.scene.grid import Grid
+from bandwise.data.grid import Grid
 from bandwise.workflows.evaluate import evaluate
 from bandwise.workflows.sample import sample
 from benchmarks.common import best_times, print_table

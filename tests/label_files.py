@@ -8,7 +8,7 @@ import shapely
 from affine import Affine
 from pyproj import CRS
 
-from bandwise.scene.grid import Grid
+from bandwise.data.grid import Grid
 
 UTM = Affine(10, 0, 500_000, 0, -10, 5_800_000)
 GRID = Grid(20, 30, UTM, CRS(32633).to_wkt())

@@ -8,12 +8,12 @@ import torch
 from torch import nn
 
 import bandwise
+from bandwise.data.labels import Labels
+from bandwise.data.legend import Legend
 from bandwise.models.contract import Training
 from bandwise.models.neighbourhoods import neighbourhoods
 from bandwise.models.network import as_model_spec
 from bandwise.networks.spec import NetworkSpec, Recipe
-from bandwise.scene.labels import Labels
-from bandwise.scene.legend import Legend
 from tests.scenes import fields
 
 

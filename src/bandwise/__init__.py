@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from bandwise.errors import BandwiseError
 
 if TYPE_CHECKING:
+    from bandwise.io.open_cube import open_cube as open_cube
+    from bandwise.io.read_labels import read_labels as read_labels
     from bandwise.models.registry import create_network as create_network
     from bandwise.models.registry import register_network as register_network
     from bandwise.networks.spec import NetworkSpec as NetworkSpec
     from bandwise.networks.spec import Recipe as Recipe
-    from bandwise.scene.open_cube import open_cube as open_cube
-    from bandwise.scene.read_labels import read_labels as read_labels
+    from bandwise.studies.run import study as study
     from bandwise.workflows.classify import classify as classify
     from bandwise.workflows.evaluate import evaluate as evaluate
     from bandwise.workflows.export import export as export
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from bandwise.workflows.predict import predict as predict
     from bandwise.workflows.result import Result as Result
     from bandwise.workflows.sample import sample as sample
-    from bandwise.workflows.study.run import study as study
 
 __version__ = "0.1.0"
 
@@ -39,12 +39,12 @@ _HOMES = {
     "fit": "workflows.model",
     "info": "workflows.info",
     "load_model": "workflows.model",
-    "open_cube": "scene.open_cube",
+    "open_cube": "io.open_cube",
     "predict": "workflows.predict",
-    "read_labels": "scene.read_labels",
+    "read_labels": "io.read_labels",
     "register_network": "models.registry",
     "sample": "workflows.sample",
-    "study": "workflows.study.run",
+    "study": "studies.run",
 }
 
 __all__ = ["BandwiseError", *_HOMES]

@@ -6,7 +6,7 @@ from pyproj import Geod, Transformer
 
 from bandwise.assess.area import estimate_areas, mapped_areas
 from bandwise.assess.stratified import allocate, draw, sample_size
-from bandwise.scene.class_map import open_map
+from bandwise.io.class_map import open_map
 from tests.label_files import UTM, block, write_raster
 
 
@@ -62,7 +62,7 @@ def test_intervals_cover_the_true_area_where_pixels_differ_in_size(tmp_path):
 
 
 def test_every_pixel_can_be_drawn_across_windows(monkeypatch):
-    monkeypatch.setattr("bandwise.scene.label_files.id_raster._TILE_PIXELS", 16)
+    monkeypatch.setattr("bandwise.io.labels.id_raster._TILE_PIXELS", 16)
     values = np.random.default_rng(0).choice([1.0, 5, 9, np.nan], (9, 70)).repeat(2, axis=1)
     class_map = open_map(values)
     areas = mapped_areas(class_map)

@@ -4,7 +4,7 @@ from sklearn import metrics
 from statsmodels.stats.contingency_tables import mcnemar as reference_mcnemar
 
 from bandwise.assess.metrics import Accuracy, group_intervals, mcnemar
-from bandwise.scene.legend import Legend
+from bandwise.data.legend import Legend
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -3,12 +3,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from bandwise.io.open_cube import open_cube
+from bandwise.io.read_labels import read_labels
 from bandwise.mapping.engine import map_to_arrays
 from bandwise.models.contract import Training
 from bandwise.models.file import save_model
 from bandwise.models.fitted import fit_model
-from bandwise.scene.open_cube import open_cube
-from bandwise.scene.read_labels import read_labels
 from tests.mapping.stubs import write_geotiff
 from tests.scenes import fields
 

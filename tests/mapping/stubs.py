@@ -5,11 +5,11 @@ import rasterio
 from affine import Affine
 from scipy.special import softmax
 
+from bandwise.data.legend import Legend
+from bandwise.data.training_pixels import TrainingPixels
 from bandwise.features.projection import Projection
 from bandwise.models.contract import UNKNOWN, Classifier, Scores, State
 from bandwise.models.fitted import FittedModel
-from bandwise.scene.legend import Legend
-from bandwise.scene.trained import TrainedPixels
 
 TRANSFORM = Affine(2, 0, 500_000, 0, -2, 4_000_000)
 
@@ -61,7 +61,7 @@ def box_model(cube, legend=None, **options):
         settings={},
         details={},
         seed=0,
-        trained=TrainedPixels(cube.grid, np.array([0, 1]), cube.fingerprint),
+        trained=TrainingPixels(cube.grid, np.array([0, 1]), cube.fingerprint),
         band_means=np.full(cube.shape[2], 5.0),
         band_deviations=np.full(cube.shape[2], 2.6),
     )

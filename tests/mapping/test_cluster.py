@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import bandwise
+from bandwise.io.open_cube import open_cube
 from bandwise.mapping import cluster as connection
 from bandwise.mapping.cluster import bounded, connect
 from bandwise.mapping.engine import map_to_arrays
 from bandwise.mapping.store import TileStore
-from bandwise.scene.open_cube import open_cube
 from tests.cluster import cluster  # noqa: F401
 from tests.mapping.stubs import names_in, read_band, write_geotiff
 

@@ -3,9 +3,9 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 from bandwise import BandwiseError
+from bandwise.io.open_cube import open_cube
 from bandwise.mapping.engine import map_tiles, map_to_arrays
-from bandwise.mapping.plan import Plan
-from bandwise.scene.open_cube import open_cube
+from bandwise.mapping.tiling import Tiling
 from tests.mapping.stubs import box_model, whole_numbers
 
 PADDINGS = ["constant", "reflect", "symmetric", "edge"]
@@ -32,11 +32,11 @@ def test_any_plan_gives_the_map_of_one_piece(seed):
     cube = open_cube(whole_numbers(rows, columns, seed=seed))
     fitted = box_model(cube, halo=int(rng.choice([0, 1, 3, 8, 45])), padding=PADDINGS[seed % 4])
     expected, _ = in_one_piece(cube, fitted)
-    plan = Plan(*(tuple(rng.integers(low, 32, 2).tolist()) for low in (5, 1, 2)), readers=2)
+    tiling = Tiling(*(tuple(rng.integers(low, 32, 2).tolist()) for low in (5, 1, 2)), readers=2)
     finished = rng.integers(rows) if seed % 3 == 0 else 0
     ids, visits = expected.copy(), np.zeros(expected.shape, int)
     for tile, mapped in map_tiles(
-        cube, fitted, plan, finished=lambda tile: tile.row + tile.rows <= finished
+        cube, fitted, tiling, finished=lambda tile: tile.row + tile.rows <= finished
     ):
         assert tile.row + tile.rows > finished
         ids[tile.slices] = mapped.ids
@@ -71,7 +71,7 @@ def test_empty_tiles_are_neither_projected_nor_scored():
     values[16:] = np.nan
     cube = open_cube(values)
     fitted = box_model(cube)
-    tiles = list(map_tiles(cube, fitted, Plan((64, 64), (16, 16), (16, 16))))
+    tiles = list(map_tiles(cube, fitted, Tiling((64, 64), (16, 16), (16, 16))))
     assert len(tiles) == 16
     assert fitted.classifier.scored == fitted.classifier.projected == [256] * 4
 
@@ -82,7 +82,7 @@ def test_reading_ahead_holds_the_blas_to_one_thread_and_gives_it_back(tmp_path):
     blas = ThreadpoolController().select(user_api="blas")
     with blas.limit(limits=2):
         before = blas.info()
-        for _ in map_tiles(cube, box_model(cube), Plan((64, 64), (16, 64), (16, 64), readers=2)):
+        for _ in map_tiles(cube, box_model(cube), Tiling((64, 64), (16, 64), (16, 64), readers=2)):
             assert all(pool["num_threads"] == 1 for pool in blas.info())
         assert blas.info() == before
 

@@ -15,16 +15,16 @@ from rasterio.features import rasterize, shapes
 from scipy.ndimage import gaussian_filter
 
 from bandwise import BandwiseError
+from bandwise.data.grid import Grid
+from bandwise.data.legend import Legend
+from bandwise.io.class_map import open_map
+from bandwise.io.open_cube import open_cube
 from bandwise.mapping import geotiff, polygons
 from bandwise.mapping.engine import map_to_arrays
 from bandwise.mapping.formats import check_format
-from bandwise.mapping.job import Outputs, map_to_files
 from bandwise.mapping.overviews import commonest, mean
 from bandwise.mapping.sparse import write_sparse
-from bandwise.scene.class_map import open_map
-from bandwise.scene.grid import Grid
-from bandwise.scene.legend import Legend
-from bandwise.scene.open_cube import open_cube
+from bandwise.mapping.to_files import Outputs, map_to_files
 from tests.mapping.stubs import TRANSFORM, box_model, whole_numbers, write_geotiff
 
 PLENTY = 10**11

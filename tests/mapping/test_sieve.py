@@ -4,10 +4,10 @@ from rasterio.features import sieve
 from scipy import ndimage
 
 from bandwise import BandwiseError
+from bandwise.data.grid import Grid
 from bandwise.mapping import geotiff
 from bandwise.mapping.geotiff import Raster
 from bandwise.mapping.sieve import sieved
-from bandwise.scene.grid import Grid
 
 
 def run(values, min_pixels, folder, memory=10**11):

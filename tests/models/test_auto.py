@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from bandwise.data.grid import Grid
 from bandwise.errors import BandwiseError
+from bandwise.io.open_cube import open_cube
+from bandwise.io.read_labels import read_labels
 from bandwise.mapping.engine import map_to_arrays
 from bandwise.models.auto.experts import Expert
 from bandwise.models.auto.folds import class_spacing, scatter, thinned
 from bandwise.models.contract import Training
 from bandwise.models.file import model_bytes, model_from_bytes
 from bandwise.models.fitted import fit_model
-from bandwise.scene.grid import Grid
-from bandwise.scene.open_cube import open_cube
-from bandwise.scene.read_labels import read_labels
 from benchmarks import auto_scenes as scenes
 from tests.scenes import fields
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 import bandwise
+from bandwise.data.legend import Legend
 from bandwise.report.words import percent
-from bandwise.scene.legend import Legend
 from tests.browser import open_page
 from tests.scenes import fields
 

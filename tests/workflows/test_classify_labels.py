@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from bandwise.scene.class_map import open_map
+from bandwise.io.class_map import open_map
 from tests.label_files import block, centre, frame, write_raster
 from tests.scenes import fields
 

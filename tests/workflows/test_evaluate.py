@@ -11,9 +11,9 @@ from sklearn import metrics
 from statsmodels.stats.contingency_tables import mcnemar
 
 from bandwise import BandwiseError, open_cube, read_labels
-from bandwise.scene.class_map import map_tags
-from bandwise.scene.legend import Legend
-from bandwise.scene.trained import TrainedPixels
+from bandwise.data.legend import Legend
+from bandwise.data.training_pixels import TrainingPixels
+from bandwise.io.class_map import map_tags
 from bandwise.workflows.evaluate import evaluate
 from bandwise.workflows.sample import sample
 from tests.label_files import GRID, UTM, block, frame, write_raster
@@ -30,7 +30,7 @@ def noisy(seed, share=0.3):
 def write_map(path, values, training=None, transform=UTM):
     """A map as Bandwise records it."""
     cube = open_cube(write_raster(path.with_name("cube.tif"), np.ones((2, 20, 30), np.uint8)))
-    trained = None if training is None else TrainedPixels.of("", read_labels(training, GRID))
+    trained = None if training is None else TrainingPixels.of("", read_labels(training, GRID))
     legend = LEGEND if training is None else Legend.of(LEGEND.ids)
     return write_raster(path, values, transform, nodata=0, tags=map_tags(legend, trained, cube))
 

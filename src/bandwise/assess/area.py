@@ -11,12 +11,12 @@ import numpy as np
 
 from bandwise.arrays import Array, Floats, Integers
 from bandwise.assess.metrics import or_none
+from bandwise.data.grid import Window
+from bandwise.data.legend import Legend
+from bandwise.data.pixel_areas import PixelAreas, pixel_areas
+from bandwise.io.class_map import ClassMap
 from bandwise.parallel import thread_map
 from bandwise.progress import progress
-from bandwise.scene.class_map import ClassMap
-from bandwise.scene.grid import Window
-from bandwise.scene.legend import Legend
-from bandwise.scene.pixel_areas import PixelAreas, pixel_areas
 
 _Z_95 = 1.96
 _HECTARE = 10_000

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from bandwise.arrays import Floats, Integers
-from bandwise.scene.labels import Labels
+from bandwise.data.labels import Labels
 
 
 class PositionOnly(NamedTuple):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from bandwise.data.cube import Cube
+from bandwise.data.grid import Window
+from bandwise.data.labels import Labels
 from bandwise.features.projection import Projection, principal_axes
-from bandwise.scene.cube import Cube
-from bandwise.scene.grid import Window
-from bandwise.scene.labels import Labels
 
 _SIDE = 192
 _WINDOWS = 4

@@ -5,7 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bandwise.arrays import Integers
-from bandwise.scene.labels import Labels
+from bandwise.data.labels import Labels
 
 NEVER_TESTED = -1
 

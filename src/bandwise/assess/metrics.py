@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bandwise.arrays import Array, Floats, Integers, Mask
-from bandwise.scene.legend import Legend
+from bandwise.data.legend import Legend
 
 FEWEST_GROUPS = 15
 """With fewer test groups, resampling them gives intervals that are too narrow."""

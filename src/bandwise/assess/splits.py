@@ -11,10 +11,10 @@ import numpy as np
 from bandwise.arrays import Integers, Mask
 from bandwise.assess.gap import correlation_range
 from bandwise.assess.groups import deal_folds, merge_groups, shared_border
+from bandwise.data.cube import Cube
+from bandwise.data.labels import Labels
+from bandwise.data.regions import connected_regions
 from bandwise.errors import BandwiseError
-from bandwise.scene.cube import Cube
-from bandwise.scene.labels import Labels
-from bandwise.scene.regions import connected_regions
 
 MOST_FOLDS = 50
 LEAST_DEFAULT_GAP = 5

@@ -7,10 +7,10 @@ import numpy as np
 
 from bandwise.arrays import Array, Integers
 from bandwise.assess.area import MappedAreas
+from bandwise.io.class_map import ClassMap
+from bandwise.io.labels.class_field import DESIGN_FIELDS, Column
+from bandwise.io.labels.features import Features
 from bandwise.parallel import thread_map
-from bandwise.scene.class_map import ClassMap
-from bandwise.scene.label_files.class_field import DESIGN_FIELDS, Column
-from bandwise.scene.label_files.features import Features
 
 
 @dataclass(frozen=True, eq=False)

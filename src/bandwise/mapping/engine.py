@@ -15,15 +15,15 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bandwise.arrays import Floats, Integers, Mask
+from bandwise.data.cube import Cube
+from bandwise.data.grid import Window
 from bandwise.errors import BandwiseError
-from bandwise.mapping.plan import Plan, Shape, aligned, make_plan, piece_shape
+from bandwise.mapping.tiling import Shape, Tiling, aligned, choose_tiling, piece_shape
 from bandwise.models.contract import DEFAULT_MEMORY, Classifier
 from bandwise.models.fitted import FittedModel
 from bandwise.models.neighbourhoods import pad_to
 from bandwise.parallel import thread_map
 from bandwise.progress import progress
-from bandwise.scene.cube import Cube
-from bandwise.scene.grid import Window
 
 
 class Mapped(NamedTuple):
@@ -80,13 +80,13 @@ def _even_tiles(window: Window, shape: Shape) -> list[Window]:
     ]
 
 
-def steps(plan: Plan, region: Window, scene: Window, halo: int) -> Iterator[Step]:
+def steps(tiling: Tiling, region: Window, scene: Window, halo: int) -> Iterator[Step]:
     """The cells to read for a region, in order, each with the tiles that it completes."""
-    for cell in aligned(region.grown(halo).clipped(scene), plan.cell):
+    for cell in aligned(region.grown(halo).clipped(scene), tiling.cell):
         rows = cell.rows + halo * (cell.row + cell.rows == scene.rows)
         columns = cell.columns + halo * (cell.column + cell.columns == scene.columns)
         ready = Window(cell.row - halo, cell.column - halo, rows, columns).clipped(region)
-        yield Step(cell, _even_tiles(ready, plan.tile))
+        yield Step(cell, _even_tiles(ready, tiling.tile))
 
 
 def _project_cell(
@@ -171,12 +171,12 @@ def _blank(fitted: FittedModel, shape: Shape, probabilities: bool) -> Mapped:
 
 
 def pending_steps(
-    plan: Plan, region: Window, scene: Window, halo: int, finished: Callable[[Window], bool]
+    tiling: Tiling, region: Window, scene: Window, halo: int, finished: Callable[[Window], bool]
 ) -> list[Step]:
     """A region's steps without its finished tiles, from the first row of cells still needed."""
     todo = [
         Step(cell, [tile for tile in tiles if not finished(tile)])
-        for cell, tiles in steps(plan, region, scene, halo)
+        for cell, tiles in steps(tiling, region, scene, halo)
     ]
     first = min((tile.row for step in todo for tile in step.tiles), default=None)
     if first is None:
@@ -213,19 +213,19 @@ def map_steps(
 def map_tiles(
     cube: Cube,
     fitted: FittedModel,
-    plan: Plan,
+    tiling: Tiling,
     *,
     probabilities: bool = False,
     finished: Callable[[Window], bool] = lambda tile: False,
 ) -> Tiles:
     """Map every unfinished tile of a cube that has the model's bands, in this process."""
     scene = cube.grid.window
-    for region in plan.regions(scene):
-        todo = pending_steps(plan, region, scene, fitted.classifier.halo, finished)
+    for region in tiling.regions(scene):
+        todo = pending_steps(tiling, region, scene, fitted.classifier.halo, finished)
         # An array has no disk to wait for, and a reader would only take cores from the scorer.
         read_ahead = cube.origin is not None
         yield from map_steps(
-            cube, fitted, todo, plan.readers, probabilities=probabilities, read_ahead=read_ahead
+            cube, fitted, todo, tiling.readers, probabilities=probabilities, read_ahead=read_ahead
         )
 
 
@@ -246,11 +246,11 @@ def map_to_arrays(
     check_tile_size(tile_size)
     cube = cube.matched(fitted.bands)
     room = memory or DEFAULT_MEMORY // 2
-    plan = make_plan(cube, fitted.classifier, len(fitted.legend), room, tile_size=tile_size)
+    tiling = choose_tiling(cube, fitted.classifier, len(fitted.legend), room, tile_size=tile_size)
     whole = _blank(fitted, cube.grid.shape, probabilities)
     with (
         progress("Mapping", cube.grid.window.pixels, "pixels") as advance,
-        closing(map_tiles(cube, fitted, plan, probabilities=probabilities)) as tiles,
+        closing(map_tiles(cube, fitted, tiling, probabilities=probabilities)) as tiles,
     ):
         for tile, mapped in tiles:
             whole.ids[tile.slices], whole.confidence[tile.slices] = mapped.ids, mapped.confidence

@@ -8,6 +8,8 @@ import numpy as np
 import rasterio.shutil
 
 from bandwise.arrays import Array
+from bandwise.data.grid import Window
+from bandwise.data.legend import Legend
 from bandwise.errors import BandwiseError
 from bandwise.mapping.geotiff import (
     Raster,
@@ -19,8 +21,6 @@ from bandwise.mapping.geotiff import (
     write_cog,
     write_plain,
 )
-from bandwise.scene.grid import Window
-from bandwise.scene.legend import Legend
 
 GEOTIFF = (".tif", ".tiff")
 ENDINGS = (*GEOTIFF, ".hdr", ".png", ".gpkg")

@@ -19,10 +19,10 @@ from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
 from bandwise.arrays import Array
+from bandwise.data.grid import Grid, Window
+from bandwise.data.legend import LabelClass
 from bandwise.mapping.overviews import commonest, mean
 from bandwise.parallel import thread_count
-from bandwise.scene.grid import Grid, Window
-from bandwise.scene.legend import LabelClass
 
 _STRIP_PIXELS = 1 << 20
 _CACHE = 1 << 24

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import psutil
 
+from bandwise.data.cube import Cube
 from bandwise.errors import BandwiseError
-from bandwise.mapping.plan import make_plan, reading_memory
+from bandwise.mapping.tiling import choose_tiling, reading_memory
 from bandwise.models.contract import DEFAULT_MEMORY, Classifier
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import model_spec
 from bandwise.progress import log
-from bandwise.scene.cube import Cube
 
 GDAL_CACHE = 1 << 26
 # GDAL's cache, its compressors and overview buffers, thread stacks and late imports.
@@ -50,7 +50,7 @@ def resident() -> int:
 
 
 def room_within(limit: int) -> int:
-    """Bytes that a plan may use, given what the process holds now."""
+    """Bytes that a tiling may use, given what the process holds now."""
     return int((limit - resident() - _RESERVE) / _SLACK)
 
 
@@ -95,7 +95,9 @@ def check_memory(
         work = reading_memory(cube, cube.shape[2]) + _UNFITTED
     else:
         warm_up(fitted.classifier)
-        work = make_plan(cube, fitted.classifier, len(fitted.legend), 0, tile_size=tile_size).memory
+        work = choose_tiling(
+            cube, fitted.classifier, len(fitted.legend), 0, tile_size=tile_size
+        ).memory
     needed = resident() + _RESERVE + int(_SLACK * (work + extra))
     if needed <= (DEFAULT_MEMORY if memory is None else memory):
         return memory or DEFAULT_MEMORY

@@ -13,8 +13,8 @@ from affine import Affine
 from rasterio.features import shapes
 
 from bandwise.arrays import Array, Integers
+from bandwise.data.grid import Window
 from bandwise.mapping.geotiff import Raster, drafts
-from bandwise.scene.grid import Window
 
 # Every pixel of a block can be a polygon, which takes about two kilobytes on its way out.
 _BLOCK = 256

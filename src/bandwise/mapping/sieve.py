@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from bandwise.arrays import Array, Integers
+from bandwise.data.grid import Window
 from bandwise.errors import BandwiseError
 from bandwise.mapping.geotiff import Raster
 from bandwise.mapping.memory import format_memory, room_within
 from bandwise.mapping.store import TileStore
 from bandwise.parallel import compiled
-from bandwise.scene.grid import Window
 
 
 @compiled()

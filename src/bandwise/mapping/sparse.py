@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from bandwise.arrays import Array, Integers
+from bandwise.data.grid import Grid, Window
+from bandwise.data.legend import Legend
 from bandwise.mapping.geotiff import Raster, write_cog
-from bandwise.scene.grid import Grid, Window
-from bandwise.scene.legend import Legend
 
 
 def write_sparse(

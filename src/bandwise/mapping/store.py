@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bandwise.arrays import Array
-from bandwise.scene.grid import Grid, Window
+from bandwise.data.grid import Grid, Window
 
 # A tile's row, column, rows and columns, and the checksum of its pixels.
 _RECORD = struct.Struct("<5Q")

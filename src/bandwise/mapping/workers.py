@@ -10,16 +10,16 @@ from pathlib import Path
 
 from distributed import Client, Future, WorkerPlugin, get_worker
 
+from bandwise.data.cube import Cube
+from bandwise.data.grid import Window
 from bandwise.errors import BandwiseError
+from bandwise.io.open_cube import open_cube
 from bandwise.mapping.cluster import bounded, connect
 from bandwise.mapping.engine import Mapped, Step, Tiles, map_steps, pending_steps
-from bandwise.mapping.plan import Plan
+from bandwise.mapping.tiling import Tiling
 from bandwise.models.file import model_bytes, model_from_bytes
 from bandwise.models.fitted import FittedModel
 from bandwise.models.plugins import load_plugins
-from bandwise.scene.cube import Cube
-from bandwise.scene.grid import Window
-from bandwise.scene.open_cube import open_cube
 
 _opening = threading.Lock()
 
@@ -85,7 +85,7 @@ class Cluster:
         self,
         cube: Cube,
         halo: int,
-        plan: Plan,
+        tiling: Tiling,
         probabilities: bool,
         finished: Callable[[Window], bool],
     ) -> Tiles:
@@ -100,13 +100,13 @@ class Cluster:
                 origin,
                 cube.fingerprint,
                 tuple(todo),
-                plan.readers,
+                tiling.readers,
                 probabilities,
             )
             return self.client.submit(_map_region, *arguments, pure=False)
 
         regions = (
-            pending_steps(plan, region, scene, halo, finished) for region in plan.regions(scene)
+            pending_steps(tiling, region, scene, halo, finished) for region in tiling.regions(scene)
         )
         with closing(bounded(self.client, submit, filter(None, regions))) as results:
             for _, tiles in results:

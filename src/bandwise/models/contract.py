@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from bandwise.arrays import Array, Floats, Integers, Mask
+from bandwise.data.cube import Cube
+from bandwise.data.labels import Labels
 from bandwise.errors import BandwiseError
 from bandwise.features.projection import Projection
 from bandwise.models.settings import Settings
-from bandwise.scene.cube import Cube
-from bandwise.scene.labels import Labels
 
 Padding = Literal["constant", "reflect", "symmetric", "edge"]
 """A mode of `numpy.pad`; "constant" pads with zeros."""

@@ -13,14 +13,14 @@ from safetensors import SafetensorError, safe_open
 
 from bandwise import __version__
 from bandwise.arrays import Array
+from bandwise.data.bands import BandSet
+from bandwise.data.legend import Legend
+from bandwise.data.training_pixels import TrainingPixels
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, atomic
 from bandwise.models.contract import State
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import model_spec
-from bandwise.scene.bands import BandSet
-from bandwise.scene.legend import Legend
-from bandwise.scene.trained import TrainedPixels
 
 FORMAT_VERSION = 1
 
@@ -122,7 +122,7 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
             settings=stored["settings"],
             details=stored["details"],
             seed=stored["seed"],
-            trained=TrainedPixels.from_json(stored["trained"]),
+            trained=TrainingPixels.from_json(stored["trained"]),
             band_means=means,
             band_deviations=deviations,
         )

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from bandwise.arrays import Floats, Integers
+from bandwise.data.bands import BandSet
+from bandwise.data.cube import Cube
+from bandwise.data.labels import Labels
+from bandwise.data.legend import Legend
+from bandwise.data.training_pixels import TrainingPixels
 from bandwise.errors import BandwiseError
 from bandwise.models.contract import Classifier, Scores, Training
 from bandwise.models.neighbourhoods import neighbourhoods
 from bandwise.models.registry import model_spec
-from bandwise.scene.bands import BandSet
-from bandwise.scene.cube import Cube
-from bandwise.scene.labels import Labels
-from bandwise.scene.legend import Legend
-from bandwise.scene.trained import TrainedPixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class FittedModel:
     settings: dict[str, Any]
     details: dict[str, Any]
     seed: int
-    trained: TrainedPixels
+    trained: TrainingPixels
     band_means: Floats
     """With `band_deviations`, the training cube's spectra, against which a shift is measured."""
     band_deviations: Floats
@@ -76,7 +76,7 @@ def fit_model(name: str, training: Training, settings: Mapping[str, Any]) -> Fit
         settings=fit.settings,
         details=fit.details,
         seed=training.seed,
-        trained=TrainedPixels.of(cube.fingerprint, labels, validation),
+        trained=TrainingPixels.of(cube.fingerprint, labels, validation),
         band_means=cube.statistics.mean,
         band_deviations=np.sqrt(np.diag(cube.statistics.covariance)),
     )

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandwise.arrays import Floats, Integers, Mask
+from bandwise.data.cube import Cube
+from bandwise.data.grid import Window
 from bandwise.models.contract import Padding
-from bandwise.scene.cube import Cube
-from bandwise.scene.grid import Window
 
 Project = Callable[[Floats], Floats]
 

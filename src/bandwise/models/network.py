@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from bandwise import __version__
+from bandwise.data.cube import Cube
 from bandwise.errors import BandwiseError
 from bandwise.features.projection import Projection
 from bandwise.models.contract import Fit, ModelSpec, State, Training
@@ -29,7 +30,6 @@ from bandwise.models.training.settings import NetworkSettings, settings_class
 from bandwise.models.training.trainer import Trainer
 from bandwise.networks.spec import NetworkSpec, Preparation
 from bandwise.progress import log
-from bandwise.scene.cube import Cube
 
 # The Indian Pines scene, at which `bandwise models` states a network's size.
 _LISTED_BANDS, _LISTED_CLASSES = 200, 16

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bandwise.arrays import Floats, Integers
+from bandwise.data.bands import BandSet
+from bandwise.data.legend import Legend
 from bandwise.report.figures import ACCENT, figure, figure_bytes, figure_uri, paint
-from bandwise.scene.bands import BandSet
-from bandwise.scene.legend import Legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

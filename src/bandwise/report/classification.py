@@ -10,15 +10,15 @@ from bandwise.arrays import Array, Floats
 from bandwise.assess.area import MappedAreas
 from bandwise.assess.metrics import FEWEST_GROUPS
 from bandwise.assess.splits import Split, draw_per_class
+from bandwise.data.composite import composite
+from bandwise.data.cube import Cube
+from bandwise.data.labels import Labels
+from bandwise.data.legend import Legend
 from bandwise.models.neighbourhoods import features_at
 from bandwise.report import charts, words
 from bandwise.report.figures import image_uri, paint
 from bandwise.report.page import render
 from bandwise.report.previews import LONGEST_SIDE, reduced, shade
-from bandwise.scene.composite import composite
-from bandwise.scene.cube import Cube
-from bandwise.scene.labels import Labels
-from bandwise.scene.legend import Legend
 
 SPLIT_LEGEND = Legend.of((1, 2), {1: "training", 2: "test"}, {1: (0, 114, 178), 2: (230, 159, 0)})
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from bandwise.arrays import Array, Integers
-from bandwise.scene.legend import UNKNOWN_COLOUR, Legend
+from bandwise.data.legend import UNKNOWN_COLOUR, Legend
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,8 +5,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bandwise import __version__
+from bandwise.data.legend import Colour
 from bandwise.report.words import percent
-from bandwise.scene.legend import Colour
 
 
 def _css(colour: Colour) -> str:

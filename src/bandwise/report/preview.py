@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from bandwise.data.composite import composite
+from bandwise.data.cube import Cube
+from bandwise.data.labels import Labels
 from bandwise.files import atomic
 from bandwise.report.figures import figure, paint
-from bandwise.scene.composite import composite
-from bandwise.scene.cube import Cube
-from bandwise.scene.labels import Labels
 
 _SIDE = 1200
 _LEGEND_CLASSES = 30

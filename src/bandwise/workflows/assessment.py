@@ -10,9 +10,9 @@ import numpy as np
 from bandwise.arrays import Floats, Integers
 from bandwise.assess.controls import position_only
 from bandwise.assess.metrics import Accuracy, group_intervals, reliability
+from bandwise.data.labels import Labels
 from bandwise.models.contract import Training
 from bandwise.models.fitted import FittedModel, fit_model
-from bandwise.scene.labels import Labels
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,12 +13,18 @@ import numpy as np
 from bandwise.assess.area import mapped_areas
 from bandwise.assess.metrics import Accuracy
 from bandwise.assess.splits import Rule, Split, given_split, make_split, random_split
+from bandwise.data.cube import Cube
+from bandwise.data.labels import Labels
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, check_outputs, publish
+from bandwise.io.class_map import open_map
+from bandwise.io.datasets import Dataset, find_dataset
+from bandwise.io.open_cube import open_cube
+from bandwise.io.read_labels import pair_labels, read_labels
 from bandwise.mapping.formats import files_of
-from bandwise.mapping.job import Outputs, map_to_files
 from bandwise.mapping.memory import check_memory, fitting_limit, parse_memory
 from bandwise.mapping.sparse import write_sparse
+from bandwise.mapping.to_files import Outputs, map_to_files
 from bandwise.mapping.workspace import workspace
 from bandwise.models.contract import Training, checked_seed
 from bandwise.models.devices import check_device
@@ -27,12 +33,6 @@ from bandwise.models.fitted import FittedModel, fit_model, require_two_classes
 from bandwise.models.registry import DEFAULT_MODEL, model_spec
 from bandwise.progress import log, progress
 from bandwise.report.classification import SPLIT_LEGEND, write_report
-from bandwise.scene.class_map import open_map
-from bandwise.scene.cube import Cube
-from bandwise.scene.datasets import Dataset, find_dataset
-from bandwise.scene.labels import Labels
-from bandwise.scene.open_cube import open_cube
-from bandwise.scene.read_labels import pair_labels, read_labels
 from bandwise.workflows.assessment import run_fold, summarise
 from bandwise.workflows.model import Model
 from bandwise.workflows.provenance import python_call, versions

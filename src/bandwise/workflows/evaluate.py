@@ -9,16 +9,16 @@ from bandwise.arrays import Array, Integers, Mask
 from bandwise.assess.area import MappedAreas, estimate_areas, mapped_areas
 from bandwise.assess.metrics import Accuracy, group_intervals, mcnemar
 from bandwise.assess.stratified import Design
+from bandwise.data import coordinates
+from bandwise.data.labels import Labels
+from bandwise.data.matching import listed, recoded
+from bandwise.data.regions import distinct
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike
-from bandwise.scene import ground
-from bandwise.scene.class_map import ClassMap, open_map
-from bandwise.scene.label_files.features import Features
-from bandwise.scene.label_files.sources import open_source
-from bandwise.scene.labels import Labels
-from bandwise.scene.matching import listed, recoded
-from bandwise.scene.read_labels import labels_of_dataset, read_labels
-from bandwise.scene.regions import distinct
+from bandwise.io.class_map import ClassMap, open_map
+from bandwise.io.labels.features import Features
+from bandwise.io.labels.sources import open_source
+from bandwise.io.read_labels import labels_of_dataset, read_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +112,7 @@ def evaluate(
 
 def _check(class_map: ClassMap, reference: Labels, sampled: bool) -> _Checked:
     shown = class_map.shown
-    rows, columns, inside = ground.carry(
+    rows, columns, inside = coordinates.carry(
         reference.rows, reference.columns, reference.grid, class_map.grid
     )
     positions = np.full(len(reference), len(shown))
@@ -143,7 +143,7 @@ def _control(class_map: ClassMap, test: Labels) -> dict[str, float | None]:
     """The position-only control, where the test pixels lie in the scene that trained the map."""
     accuracy = distance = None
     if (trained := class_map.trained) is not None and trained.ids is not None:
-        rows, columns, inside = ground.carry(test.rows, test.columns, test.grid, trained.grid)
+        rows, columns, inside = coordinates.carry(test.rows, test.columns, test.grid, trained.grid)
         if inside.all():
             from bandwise.assess.controls import position_only
 
@@ -160,7 +160,7 @@ def _area_weighted(
 ) -> dict[str, Any] | None:
     """Estimates from the points that still lie on the pixels drawn for them. Adds to `notes`."""
     class_map, reference = check.class_map, check.reference
-    aligned = ground.offset(reference.grid, class_map.grid) == (0, 0)
+    aligned = coordinates.offset(reference.grid, class_map.grid) == (0, 0)
     if not aligned or not design.drawn_from(class_map, areas):
         notes.append(
             f"The points were drawn from another map than {class_map.name}, or it has changed "

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from bandwise import __version__
 from bandwise.arrays import Floats
+from bandwise.data.validity import valid_pixels
 from bandwise.errors import BandwiseError, import_extra
 from bandwise.files import PathLike, atomic, check_outputs
 from bandwise.models.file import read_model
@@ -23,7 +24,6 @@ from bandwise.models.fitted import FittedModel
 from bandwise.models.network_classifier import NetworkClassifier
 from bandwise.models.plugins import load_plugins
 from bandwise.progress import log
-from bandwise.scene.validity import valid_pixels
 
 if TYPE_CHECKING:
     from bandwise.workflows.model import Model

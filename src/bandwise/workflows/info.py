@@ -5,8 +5,8 @@ from typing import Any
 
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, check_outputs
-from bandwise.scene.datasets import find_dataset
-from bandwise.scene.open_cube import open_cube
+from bandwise.io.datasets import find_dataset
+from bandwise.io.open_cube import open_cube
 
 
 def info(
@@ -36,7 +36,7 @@ def info(
         check_outputs([picture], [*opened.files, *named], overwrite=overwrite)
     facts, read = opened.describe(), None
     if labels is not None:
-        from bandwise.scene.read_labels import read_labels
+        from bandwise.io.read_labels import read_labels
 
         read = read_labels(
             labels,

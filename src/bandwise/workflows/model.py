@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from bandwise.arrays import Floats, Integers
 from bandwise.files import PathLike
+from bandwise.io.open_cube import open_cube
+from bandwise.io.read_labels import read_labels
 from bandwise.mapping.engine import Mapped, map_to_arrays
 from bandwise.mapping.memory import fitting_limit, parse_memory
 from bandwise.models.contract import Training, checked_seed
@@ -13,8 +15,6 @@ from bandwise.models.file import read_model, save_model
 from bandwise.models.fitted import FittedModel, fit_model
 from bandwise.models.registry import DEFAULT_MODEL
 from bandwise.progress import log
-from bandwise.scene.open_cube import open_cube
-from bandwise.scene.read_labels import read_labels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,20 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bandwise.data.cube import Cube
 from bandwise.errors import BandwiseError, import_extra
 from bandwise.files import PathLike, check_outputs, publish
+from bandwise.io.open_cube import open_cube
 from bandwise.mapping.engine import check_tile_size
 from bandwise.mapping.formats import ENDINGS, check_format, is_derived
-from bandwise.mapping.job import MapSummary, Outputs, cube_version, digest, map_to_files
 from bandwise.mapping.memory import check_memory, parse_memory
 from bandwise.mapping.names import distinct_stems, expand
+from bandwise.mapping.to_files import MapSummary, Outputs, cube_version, digest, map_to_files
 from bandwise.mapping.workspace import workspace
 from bandwise.models.devices import check_device
 from bandwise.models.file import model_digest, read_model
 from bandwise.models.plugins import load_plugins
 from bandwise.progress import log
-from bandwise.scene.cube import Cube
-from bandwise.scene.open_cube import open_cube
 
 if TYPE_CHECKING:
     from bandwise.workflows.model import Model

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 from bandwise import __version__
-from bandwise.scene.cube_readers.gdal import public
+from bandwise.io.cubes.gdal import public
 
 
 def versions() -> dict[str, str]:

@@ -8,11 +8,11 @@ import numpy as np
 
 from bandwise.assess.area import mapped_areas
 from bandwise.assess.stratified import Design, allocate, draw, sample_size
+from bandwise.data import coordinates
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, atomic, check_outputs
+from bandwise.io.class_map import ClassMap, open_map
 from bandwise.progress import log
-from bandwise.scene import ground
-from bandwise.scene.class_map import ClassMap, open_map
 
 MAX_POINTS = 1_000_000
 
@@ -81,7 +81,7 @@ def _write(out: Path, class_map: ClassMap, design: Design) -> None:
     from pyogrio.errors import DataLayerError, DataSourceError
 
     grid, count = class_map.grid, len(design.rows)
-    x, y = ground.apply(grid.transform, design.columns + 0.5, design.rows + 0.5)
+    x, y = coordinates.apply(grid.transform, design.columns + 0.5, design.rows + 0.5)
     names = np.array(class_map.shown.names, object)
     attributes = {
         "point": np.arange(1, count + 1),

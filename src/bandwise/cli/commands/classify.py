@@ -44,8 +44,8 @@ def command(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Train, assess and map a cube, and write a report."""
+    from bandwise.io.open_cube import open_cube
     from bandwise.models.plugins import load_plugins
-    from bandwise.scene.open_cube import open_cube
     from bandwise.workflows.classify import classify
     from bandwise.workflows.provenance import shell_command
 

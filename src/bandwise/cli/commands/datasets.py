@@ -18,8 +18,8 @@ def command(
     as_json: Json = False,
 ) -> None:
     """List the public scenes that open by name."""
-    from bandwise.scene.datasets import DATASETS, find_dataset
-    from bandwise.scene.open_cube import open_cube
+    from bandwise.io.datasets import DATASETS, find_dataset
+    from bandwise.io.open_cube import open_cube
 
     if name is None:
         if fetch:

@@ -95,7 +95,7 @@ def command(
     plugins: options.Plugins = None,
 ) -> None:
     """Compare models over scenes and runs. The same command continues an interrupted study."""
-    from bandwise.workflows.study.run import study
+    from bandwise.studies.run import study
 
     entries: list[Any] = list(scenes or ())
     if labels or test_labels or label_field:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.arrays import Floats
+from bandwise.data.labels import Labels
 from bandwise.features.projection import Projection
 from bandwise.models.auto import account
 from bandwise.models.auto.blend import Blend
@@ -21,7 +22,6 @@ from bandwise.models.auto.weighing import fit_blend
 from bandwise.models.contract import Fit, Training
 from bandwise.models.settings import Settings
 from bandwise.parallel import thread_map
-from bandwise.scene.labels import Labels
 
 _TRIED = 3_000
 """The labels that cross-validation uses."""

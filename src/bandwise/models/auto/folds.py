@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from bandwise.arrays import Floats, Integers
 from bandwise.assess.groups import merge_groups, shared_border
 from bandwise.assess.splits import thin
-from bandwise.scene.labels import Labels
+from bandwise.data.labels import Labels
 
 FOLDS = 5
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from bandwise.arrays import Integers
+from bandwise.data.cube import Cube
+from bandwise.data.grid import Window
 from bandwise.features.projection import Projection
 from bandwise.models.auto.evidence import Evidence, Examples
 from bandwise.models.auto.views import DISCRIMINANT, VIEWS, fit_experts
 from bandwise.models.neighbourhoods import project_window
-from bandwise.scene.cube import Cube
-from bandwise.scene.grid import Window
 
 _WINDOWS = 32
 _RADIUS = 8

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandwise.arrays import Floats, Integers
+from bandwise.data.cube import Cube
+from bandwise.data.grid import Window
+from bandwise.data.labels import Labels
 from bandwise.features.projection import Projection
 from bandwise.features.smoothing import Edges, neighbour_distances
 from bandwise.models.auto.views import LEADING, Ladder, View
 from bandwise.models.neighbourhoods import neighbourhoods, project_window
 from bandwise.progress import progress
-from bandwise.scene.cube import Cube
-from bandwise.scene.grid import Window
-from bandwise.scene.labels import Labels
 
 GUIDE = 8
 """The components in which edges are sought."""

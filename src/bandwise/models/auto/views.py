@@ -8,12 +8,13 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from bandwise.arrays import Floats, Integers, Mask
+from bandwise.data.statistics import Statistics
+from bandwise.features.landmarks import kernel
 from bandwise.features.noise import noise_fraction_axes
 from bandwise.features.projection import principal_axes
 from bandwise.features.smoothing import reach
-from bandwise.models.auto.experts import PIXELS, Expert, kernel, spread_sample
+from bandwise.models.auto.experts import PIXELS, Expert, spread_sample
 from bandwise.parallel import chunks
-from bandwise.scene.statistics import Statistics
 
 LEADING = 32
 """The components that kernels compare, and that are smoothed."""

@@ -8,11 +8,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from bandwise.arrays import Integers
+from bandwise.data.cube import Cube
 from bandwise.errors import BandwiseError
 from bandwise.features.projection import Projection
 from bandwise.models.contract import Padding
 from bandwise.models.neighbourhoods import neighbourhoods
-from bandwise.scene.cube import Cube
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from bandwise.arrays import Floats
+from bandwise.data.cube import Cube
 from bandwise.features.projection import Projection, principal_axes
 from bandwise.models.neighbourhoods import project_window
 from bandwise.networks.spec import Preprocessing
-from bandwise.scene.cube import Cube
 
 _GROUPS = 4
 _RANGE_SIDE = 64

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from bandwise.arrays import Floats, Integers, Mask
+from bandwise.data.cube import Cube
 from bandwise.features.projection import Projection
 from bandwise.models.contract import Padding, Training
 from bandwise.models.training.patches import Patches, read_patches
-from bandwise.scene.cube import Cube
 
 _UNLABELLED = 4096
 # The rest of the memory limit is for PyTorch, the network and its gradients.

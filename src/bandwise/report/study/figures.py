@@ -16,11 +16,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from bandwise.assess.metrics import Accuracy
+from bandwise.data.legend import Colour, Legend
 from bandwise.report.figures import figure, paint
 from bandwise.report.study.cells import mark_notes, marked
 from bandwise.report.study.results import CONTROL, Comparison, Row, mean_and_deviation
 from bandwise.report.study.sweeps import best_setting, sweep_axes
-from bandwise.scene.legend import Colour, Legend
 
 _WIDTH = 7.2
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

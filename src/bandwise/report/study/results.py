@@ -8,8 +8,8 @@ import numpy as np
 
 from bandwise.arrays import Array, Floats, Integers
 from bandwise.assess.metrics import Accuracy, McNemar
+from bandwise.data.legend import Legend
 from bandwise.report.study.published import Published
-from bandwise.scene.legend import Legend
 
 CONTROL = "Position only"
 

@@ -1,0 +1,1 @@
+"""Small immutable types, and the functions that measure them. Nothing here opens a file."""

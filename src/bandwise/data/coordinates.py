@@ -1,0 +1,125 @@
+"""Carrying positions between coordinate systems and grids."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+from affine import Affine
+
+from bandwise.arrays import Array, Floats, Integers, Mask
+from bandwise.data.grid import Grid, Window
+from bandwise.errors import BandwiseError
+
+if TYPE_CHECKING:
+    from pyproj import Transformer
+
+
+@lru_cache(maxsize=16)
+def _transformer(source: str | None, target: str | None) -> "Transformer | None":
+    """None where the two are one system, however spelled, or where either is unknown."""
+    if source is None or target is None or source == target:
+        return None
+    from pyproj import CRS, Transformer
+    from pyproj.exceptions import ProjError
+
+    try:
+        first, second = CRS(source), CRS(target)
+        if first.equals(second, ignore_axis_order=True) or (
+            first.is_engineering and second.is_engineering
+        ):
+            return None
+        return Transformer.from_crs(first, second, always_xy=True)
+    except ProjError as error:
+        raise BandwiseError(
+            f"No transformation leads from {crs_name(source)} to {crs_name(target)}. "
+            "Give the labels the image's coordinate system."
+        ) from error
+
+
+def crs_name(crs: str | None) -> str:
+    if crs is None:
+        return "no coordinate system"
+    return crs.split('"')[1] if '"' in crs else crs
+
+
+def reproject(x: Array, y: Array, source: str | None, target: str | None) -> tuple[Floats, Floats]:
+    """Positions that have no place in the target come back as infinite."""
+    transformer = _transformer(source, target)
+    if transformer is not None:
+        x, y = transformer.transform(x, y)
+    return x, y
+
+
+def apply(transform: Affine | None, x: Array, y: Array) -> tuple[Floats, Floats]:
+    a, b, c, d, e, f = (transform or Affine.identity())[:6]
+    with np.errstate(invalid="ignore", over="ignore"):
+        return a * x + b * y + c, d * x + e * y + f
+
+
+def to_pixels(x: Array, y: Array, crs: str | None, grid: Grid) -> tuple[Floats, Floats]:
+    """Fractional (columns, rows) on a georeferenced grid, whose first pixel spans 0 to 1."""
+    assert grid.transform is not None
+    a, b, c, d, e, f = grid.transform[:6]
+    x, y = reproject(x, y, crs, grid.crs)
+    # Taking off the origin first, and rounding, keeps a position on a pixel's edge on that edge.
+    columns, rows = apply(~Affine(a, b, 0, d, e, 0), x - c, y - f)
+    with np.errstate(over="ignore"):
+        return np.round(columns, 6), np.round(rows, 6)
+
+
+def offset(source: Grid, target: Grid) -> tuple[int, int] | None:
+    """The (row, column) of the source's corner on the target, where their pixels coincide.
+
+    Grids without a georeference are taken to share a corner.
+    """
+    if source.transform is None or target.transform is None:
+        return 0, 0
+    if _transformer(source.crs, target.crs) is not None:
+        return None
+    across, down = np.array([0, source.columns, 0]), np.array([0, 0, source.rows])
+    columns, rows = to_pixels(*apply(source.transform, across, down), source.crs, target)
+    row, column = round(rows[0]), round(columns[0])
+    drift = np.abs([rows - down - row, columns - across - column]).max()
+    return (row, column) if drift < 0.01 else None
+
+
+def carry(
+    rows: Integers, columns: Integers, source: Grid, target: Grid
+) -> tuple[Integers, Integers, Mask]:
+    """The target's pixels under the centres of the source's, and which of those exist."""
+    shift = offset(source, target)
+    down: Array
+    across: Array
+    if shift is None:
+        x, y = apply(source.transform, columns + 0.5, rows + 0.5)
+        across, down = to_pixels(x, y, source.crs, target)
+    else:
+        down, across = rows + shift[0], columns + shift[1]
+    inside = (down >= 0) & (down < target.rows) & (across >= 0) & (across < target.columns)
+    return down[inside].astype(np.int64), across[inside].astype(np.int64), inside
+
+
+def footprint(window: Window, source: Grid, target: Grid) -> Window:
+    """A window of the target that holds all of a window of the source. Both are georeferenced."""
+    across, down = np.meshgrid(
+        window.column + np.linspace(0, window.columns, 33),
+        window.row + np.linspace(0, window.rows, 33),
+    )
+    columns, rows = to_pixels(*apply(source.transform, across, down), source.crs, target)
+    if not (np.isfinite(columns).all() and np.isfinite(rows).all()):
+        return target.window
+    row, column = int(rows.min()), int(columns.min())
+    found = Window(row, column, int(rows.max()) - row + 1, int(columns.max()) - column + 1)
+    # An edge may bow outwards between the sampled positions.
+    return found.grown(1 + max(found.rows, found.columns) // 100).clipped(target.window)
+
+
+def describe_extent(x: Array, y: Array, crs: str | None) -> str:
+    return (
+        f"x {x.min():.10g} to {x.max():.10g}, y {y.min():.10g} to {y.max():.10g} ({crs_name(crs)})"
+    )
+
+
+def grid_extent(grid: Grid) -> str:
+    across, down = np.meshgrid([0, grid.columns], [0, grid.rows])
+    return describe_extent(*apply(grid.transform, across, down), grid.crs)

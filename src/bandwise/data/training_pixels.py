@@ -1,0 +1,77 @@
+"""The record of which pixels trained a model. It travels in the model file and in its maps."""
+
+import base64
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bandwise.arrays import Integers, Mask
+from bandwise.data import coordinates
+from bandwise.data.grid import Grid
+from bandwise.data.labels import Labels
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingPixels:
+    grid: Grid
+    """The grid of the cube that trained the model."""
+    flat: Integers
+    """Ascending row-major indices on that grid."""
+    fingerprint: str
+    """That cube's `fingerprint`, which recognises it when it has no georeference."""
+    ids: Integers | None = None
+    """Each pixel's class, from which the position-only control is made."""
+
+    @classmethod
+    def of(
+        cls, fingerprint: str, labels: Labels, validation: Labels | None = None
+    ) -> "TrainingPixels":
+        seen = [labels] if validation is None else [labels, validation]
+        flat, first = np.unique(np.concatenate([part.flat for part in seen]), return_index=True)
+        ids = np.concatenate([part.ids for part in seen])[first]
+        return cls(labels.grid, flat, fingerprint, ids)
+
+    def holds(self, labels: Labels) -> Mask:
+        """Which labelled pixels, on any grid, lie on ground that trained the model."""
+        rows, columns, inside = coordinates.carry(
+            labels.rows, labels.columns, labels.grid, self.grid
+        )
+        held = np.zeros(len(labels), bool)
+        held[inside] = np.isin(rows * self.grid.columns + columns, self.flat)
+        if coordinates.offset(labels.grid, self.grid) is None:
+            # A coarser pixel may hold a training pixel away from its centre.
+            down, across = np.divmod(self.flat, self.grid.columns)
+            rows, columns, _ = coordinates.carry(down, across, self.grid, labels.grid)
+            held |= np.isin(labels.flat, rows * labels.grid.columns + columns)
+        return held
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "grid": self.grid.to_json(),
+            "fingerprint": self.fingerprint,
+            "count": len(self.flat),
+            "steps": _pack(self.flat),
+            "ids": None if self.ids is None else _pack(self.ids),
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "TrainingPixels":
+        grid, count = Grid.from_json(stored["grid"]), stored["count"]
+        ids = None if stored["ids"] is None else _unpack(stored["ids"], count)
+        return cls(grid, _unpack(stored["steps"], count), stored["fingerprint"], ids)
+
+
+def _pack(values: Integers) -> str:
+    # Labelled pixels come in runs, so their steps compress a thousandfold. Scattered ones leave
+    # the high bytes zero, so each byte plane is stored whole.
+    steps = np.diff(values.astype(np.int64), prepend=0).astype("<i8")
+    planes = steps.view(np.uint8).reshape(-1, 8).T
+    return base64.b64encode(zlib.compress(planes.tobytes(), 3)).decode()
+
+
+def _unpack(text: str, count: int) -> Integers:
+    planes = zlib.decompressobj().decompress(base64.b64decode(text), max(8 * count, 1))
+    steps = np.frombuffer(planes, np.uint8).reshape(8, count).T.copy().view("<i8")
+    return np.cumsum(steps, dtype=np.int64)

@@ -1,0 +1,1 @@
+"""Readers of cubes, labels and maps, and the named data sets."""

@@ -1,0 +1,166 @@
+"""How a class map records its legend and training pixels, and reading any tool's map."""
+
+import base64
+import json
+import zlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count, takewhile
+from pathlib import Path
+
+import numpy as np
+
+from bandwise.arrays import Array, Integers
+from bandwise.data.cube import Cube
+from bandwise.data.grid import Grid, Window
+from bandwise.data.legend import MAX_CLASSES, Legend
+from bandwise.data.matching import means_no_data
+from bandwise.data.regions import run_starts
+from bandwise.data.training_pixels import TrainingPixels
+from bandwise.errors import BandwiseError
+from bandwise.files import PathLike
+from bandwise.io.labels.arrays import array_raster
+from bandwise.io.labels.id_raster import IdRaster
+from bandwise.io.labels.sources import open_raster
+from bandwise.parallel import thread_map
+
+_KEY = "bandwise_map_{}"
+_VERSION = 1
+_TAG_LENGTH = 8_000  # GDAL stops reading an ENVI header at a line of 10,000 characters.
+_MAX_RECORD_BYTES = 2**30
+_KEPT_RUNS = 2**24
+_SMALL = (np.uint8, np.uint16)
+
+
+def map_tags(legend: Legend, trained: TrainingPixels | None, cube: Cube) -> dict[str, str]:
+    """Tags for the map of `cube`, fit for a GeoTIFF, an ENVI header or a PNG's text chunks."""
+    if trained is not None and None in (trained.grid.transform, cube.grid.transform):
+        # Without a georeference, only the values say whether this is the ground that trained it.
+        same = trained.grid.shape == cube.grid.shape and trained.fingerprint == cube.fingerprint
+        trained = trained if same else None
+    record = {
+        "version": _VERSION,
+        "legend": legend.to_json(),
+        "trained": None if trained is None else trained.to_json(),
+    }
+    # GDAL drops an ENVI value that holds "=".
+    text = base64.b64encode(zlib.compress(json.dumps(record).encode())).decode().rstrip("=")
+    return {
+        _KEY.format(part): text[start : start + _TAG_LENGTH]
+        for part, start in enumerate(range(0, len(text), _TAG_LENGTH))
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMap:
+    """A map, read by window."""
+
+    raster: IdRaster
+    recorded: Legend | None = None
+    """The model's legend, in a map that Bandwise made."""
+    trained: TrainingPixels | None = None
+    _kept: dict[Window, tuple[Integers, Array]] = field(default_factory=dict, repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.raster.name
+
+    @property
+    def grid(self) -> Grid:
+        return self.raster.grid
+
+    @property
+    def windows(self) -> list[Window]:
+        return list(self.grid.window.tiles(*self.raster.tile_shape))
+
+    @cached_property
+    def legend(self) -> Legend:
+        """The recorded classes, or else those that the raster holds."""
+        if self.recorded is not None:
+            return self.recorded
+        found: set[int] = set()
+
+        def survey(window: Window) -> None:
+            values = self._runs(window)[1]
+            present = (
+                np.flatnonzero(np.bincount(values)) if values.dtype in _SMALL else np.unique(values)
+            )
+            found.update(self.raster.whole_numbers(present[self.raster.has_data(present)]).tolist())
+            if len(found) > MAX_CLASSES:
+                raise BandwiseError(
+                    f"{self.name} holds more than {MAX_CLASSES:,} values. Give a map of classes."
+                )
+
+        thread_map(survey, self.windows)
+        if means_no_data(self.raster.names.get(0, "")):
+            found.discard(0)
+        if not found:
+            raise BandwiseError(f"{self.name} holds only no-data. Give a map of classes.")
+        return Legend.of(found, self.raster.names, self.raster.colours)
+
+    @cached_property
+    def shown(self) -> Legend:
+        """Every value that is ground: the classes, and what a Bandwise model rejected."""
+        return self.legend if self.recorded is None else self.recorded.with_unknown
+
+    def positions(self, values: Array) -> Integers:
+        """Each value's position in `shown`; no-data is one past the last."""
+        found = self._table[values] if values.dtype in _SMALL else self._find(values)
+        if found.min(initial=0) < 0:
+            raise BandwiseError(
+                f"{self.name} holds the value {values[found < 0][0]}, which is not in its recorded "
+                "legend. If you edited the map, save it again without its metadata."
+            )
+        return found
+
+    def _find(self, values: Array) -> Integers:
+        ids = self.shown.ids
+        found = np.minimum(np.searchsorted(ids, values), len(ids) - 1)
+        blank = ~self.raster.has_data(values)
+        blank |= values == (0 if self.recorded is None else self.recorded.nodata)
+        return np.where(ids[found] == values, found, np.where(blank, len(ids), -1))
+
+    @cached_property
+    def _table(self) -> Integers:
+        return self._find(np.arange(2**16))
+
+    def runs(self, window: Window) -> tuple[Integers, Integers]:
+        """A window in row-major order, as the length of each run and its position in `shown`."""
+        lengths, values = self._runs(window)
+        return lengths, self.positions(values)
+
+    def _runs(self, window: Window) -> tuple[Integers, Array]:
+        """A map's runs are far fewer than its pixels: few enough, mostly, to decode it once."""
+        if window in self._kept:
+            return self._kept[window]
+        values = self.raster.read(window).ravel()
+        starts = run_starts(values)
+        runs = np.diff(starts, append=len(values)).astype(np.int32), values[starts]
+        if len(starts) <= _KEPT_RUNS * window.pixels / self.grid.window.pixels:
+            self._kept[window] = runs
+        return runs
+
+
+def open_map(source: PathLike | Array) -> ClassMap:
+    if isinstance(source, np.ndarray):
+        return ClassMap(array_raster(source, "the map array"))
+    if not Path(source).exists():
+        raise BandwiseError(f"The map {source} does not exist. Check the path.")
+    raster = open_raster(Path(source))
+    if raster.coloured:
+        raise BandwiseError(f"{source} is a colour picture. Give the map as one band of class ids.")
+    parts = (raster.tags.get(_KEY.format(part), "") for part in count())
+    if not (text := "".join(takewhile(bool, parts))):
+        return ClassMap(raster)
+    try:
+        packed = base64.b64decode(text + "==")
+        record = json.loads(zlib.decompressobj().decompress(packed, _MAX_RECORD_BYTES))
+        if record["version"] != _VERSION:
+            raise ValueError(f"it has version {record['version']}; upgrade Bandwise")
+        trained = record["trained"] and TrainingPixels.from_json(record["trained"])
+        return ClassMap(raster, Legend.from_json(record["legend"]), trained)
+    except (ValueError, KeyError, TypeError, zlib.error) as error:
+        raise BandwiseError(
+            f"Cannot read the record of classes and training pixels in {source} ({error}). "
+            "Make the map again."
+        ) from error

@@ -1,0 +1,168 @@
+"""Each run's pixels, which all of its models share."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bandwise.arrays import Integers, Mask
+from bandwise.assess.groups import deal_folds
+from bandwise.assess.splits import (
+    Rule,
+    Split,
+    draw_per_class,
+    drawn_split,
+    make_split,
+    random_split,
+)
+from bandwise.data.labels import Labels
+from bandwise.errors import BandwiseError, unknown_name
+from bandwise.models.fitted import require_two_classes
+from bandwise.studies.file import OWN, Experiment, SplitEntry
+from bandwise.studies.scenes import TEST, TRAIN, UNUSED, VALIDATION, Scene
+
+# Each draw has its own stream, so that none echoes the one that split the labels.
+_VALIDATION_STREAM, _SAMPLE_STREAM = 1 << 32, 2 << 32
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Held as a byte per label, so that many runs on a large scene stay small."""
+
+    labels: Labels
+    roles: Integers
+    seed: int
+
+    def pixels(self, role: int) -> Labels:
+        return self.labels.take(self.roles == role)
+
+    def count(self, role: int) -> int:
+        return int(np.count_nonzero(self.roles == role))
+
+    @cached_property
+    def fitting_digest(self) -> str:
+        """Of all that a model is shown."""
+        digest = hashlib.sha256()
+        for role in (TRAIN, VALIDATION):
+            part = self.pixels(role)
+            # Only the grouping matters, and not the numbers that the groups carry.
+            _, first, groups = np.unique(part.groups, return_index=True, return_inverse=True)
+            digest.update(np.stack([part.flat, part.ids, first[groups]], dtype="<i8").tobytes())
+            digest.update(repr(part.legend.only(part.ids).names).encode())
+        return digest.hexdigest()
+
+    def sample(self, size: int) -> Mask:
+        """Marks `size` of the test pixels. A smaller sample lies within every larger one."""
+        rng = np.random.default_rng(self.seed + _SAMPLE_STREAM)
+        return rng.permutation(self.count(TEST)) < size
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One run's folds."""
+
+    number: int
+    seed: int
+    folds: list[Fold]
+    description: str
+
+    def sample_size(self, fold: Fold, wanted: int | None) -> int:
+        """A fold's part of a sample that is spread over all folds."""
+        own, total = fold.count(TEST), sum(each.count(TEST) for each in self.folds)
+        return own if wanted is None else min(-(-wanted * own // total), own)
+
+
+def _counts_per_class(labels: Labels, counts: dict[str, int] | list[int]) -> list[int]:
+    legend = labels.legend
+    if isinstance(counts, list):
+        if len(counts) != len(legend):
+            raise BandwiseError(
+                f"The split lists {len(counts)} counts for {len(legend)} classes. Give one per "
+                "class, in order of class id."
+            )
+        return counts
+    valid = [*legend.names, *map(str, legend.ids), "others"]
+    for key in counts:
+        if key not in valid:
+            raise unknown_name("class", key, valid)
+    wanted = [
+        counts.get(c.name) or counts.get(str(c.id)) or counts.get("others", 0) for c in legend
+    ]
+    if missing := [entry.name for entry, count in zip(legend, wanted, strict=True) if not count]:
+        raise BandwiseError(
+            f"The split has no count for {', '.join(missing)}. Give each one, or add others = N."
+        )
+    return wanted
+
+
+def _counted_split(labels: Labels, counts: dict[str, int] | list[int], seed: int) -> Split:
+    wanted = _counts_per_class(labels, counts)
+    sizes = np.bincount(labels.targets, minlength=len(wanted))
+    for entry, count, size in zip(labels.legend, wanted, sizes, strict=True):
+        if count >= size:
+            raise BandwiseError(
+                f"The split asks for {count} training pixels of {entry.name}, which has {size}. "
+                "Lower the count, so that some are left to test."
+            )
+    train = draw_per_class(labels.targets, wanted, seed)
+    description = "The given number of pixels of each class are drawn at random to train."
+    return drawn_split(labels, train, 0, description)
+
+
+def _split(scene: Scene, entry: SplitEntry, gap: int | None, seed: int) -> Split:
+    require_two_classes(scene.labels)
+    if entry.counts is not None:
+        return _counted_split(scene.labels, entry.counts, seed)
+    rule = Rule.parse(str(entry.rule))
+    if rule.kind != "spatial":
+        return random_split(scene.labels, rule, 0, seed)
+    return make_split(scene.cube, scene.labels, str(entry.rule), gap=gap, seed=seed)
+
+
+def _with_validation(fold: Fold, share: float, groups: Integers | None) -> Fold:
+    """Set some training pixels aside, in the way that the test pixels were set aside."""
+    train, seed = fold.pixels(TRAIN), fold.seed + _VALIDATION_STREAM
+    sizes = np.bincount(train.targets)
+    if groups is not None:
+        aside = (
+            deal_folds(train.targets, groups[fold.roles == TRAIN], max(round(1 / share), 2), seed)
+            == 0
+        )
+        aside &= (np.bincount(train.targets[~aside], minlength=len(sizes)) > 0)[train.targets]
+    else:
+        counts = np.minimum(np.round(sizes * share), sizes - 1).astype(int)
+        aside = draw_per_class(train.targets, counts, seed)
+    if not aside.any():
+        raise BandwiseError(
+            f"The {len(train)} training pixels are too few to set {100 * share:g} % aside for "
+            "validation. Train on more, or give the scene a validation mask."
+        )
+    roles = fold.roles.copy()
+    roles[np.flatnonzero(roles == TRAIN)[aside]] = VALIDATION
+    return replace(fold, roles=roles)
+
+
+def make_trial(
+    scene: Scene, entry: SplitEntry, experiment: Experiment, validation: float, number: int
+) -> Trial:
+    seed, groups = experiment.seed + number - 1, None
+    if entry.rule == OWN:
+        folds, description = [Fold(*scene.masks, seed)], "The scene's own masks divide the pixels."
+        require_two_classes(folds[0].pixels(TRAIN))
+    else:
+        split = _split(scene, entry, experiment.gap, seed)
+        if not split.masks:
+            raise BandwiseError("It has too few labels to hold any out. Label more places.")
+        folds = [
+            Fold(split.for_fitting, np.select(masks, [TRAIN, TEST], UNUSED).astype(np.uint8), seed)
+            for masks in split.masks[: experiment.folds]
+        ]
+        description = split.description
+        groups = None if split.kind == "random" else split.labels.groups
+        if len(split) > 1:
+            description += f" Each run pools {len(folds)} of the {len(split)} folds."
+    if validation and not folds[0].count(VALIDATION):
+        folds = [_with_validation(fold, validation, groups) for fold in folds]
+        description += f" About {100 * validation:g} % of the training pixels validate instead."
+    return Trial(number, seed, folds, description)
