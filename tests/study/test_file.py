@@ -4,7 +4,7 @@ import pytest
 
 import bandwise
 from bandwise.studies.file import parse_study
-from bandwise.studies.variants import make_variant
+from bandwise.studies.variants import KnownSettings, make_variant
 
 SCENE = 'scenes = [{ cube = "cube.npy", labels = "labels.npy" }]\n'
 GOOD = SCENE + 'models = ["svm"]\nsplit = "random:10%"\n'
@@ -90,5 +90,7 @@ def test_the_nearer_setting_wins():
         ],
     }
     (experiment,) = parse_study(study, "the study").resolved()
-    variant = make_variant(experiment.models[0], experiment.scenes[0], experiment, {"gamma": "7"})
+    variant = make_variant(
+        experiment.models[0], experiment.scenes[0], experiment, {"gamma": "7"}, KnownSettings()
+    )
     assert [getattr(variant.candidates[0], key) for key in keys] == [2, 3, 4, 5, 6, 7]

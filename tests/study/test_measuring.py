@@ -9,17 +9,21 @@ from statsmodels.stats.contingency_tables import mcnemar
 
 import bandwise
 from bandwise.assess.splits import make_split
+from bandwise.studies.design import add_fits, outline
 from bandwise.studies.file import parse_study
-from bandwise.studies.plan import make_plan
+from bandwise.studies.folder import Folder
 from bandwise.studies.scenes import TEST, TRAIN, VALIDATION
+from bandwise.studies.variants import KnownSettings
 from tests.studies import FOREST, SVM, rows, save_plugin
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
 
-def planned(tmp_path, **study):
+def designed(tmp_path, **study):
     experiments = parse_study({"models": [SVM]} | study, "the study").resolved()
-    return make_plan(experiments, {}, tmp_path, str, fetch=True).blocks
+    design = outline(experiments, [], {}, KnownSettings())
+    add_fits(design, tmp_path, Folder(None), "list")
+    return design.comparisons
 
 
 def save_masks(tmp_path, shares=(0.15, 0.3)):
@@ -88,8 +92,8 @@ def test_a_sweep_chooses_by_validation_pixels_whatever_the_test_labels_say(tmp_p
 
 @pytest.mark.parametrize("split", ["random:20%", "random:12", "spatial:3"])
 def test_roles_are_disjoint_and_a_spatial_split_validates_on_whole_groups(tmp_path, scene, split):
-    (block,) = planned(tmp_path, scenes=[scene], split=split, validation=0.3, gap=1, runs=3)
-    for fold in (fold for trial in block.trials for fold in trial.folds):
+    (comparison,) = designed(tmp_path, scenes=[scene], split=split, validation=0.3, gap=1, runs=3)
+    for fold in (fold for trial in comparison.trials for fold in trial.folds):
         train, validation, test = map(fold.pixels, (TRAIN, VALIDATION, TEST))
         assert set(train.ids) >= set(validation.ids) | set(test.ids)
         assert len(train) + len(validation) + len(test) == len(fold.labels)
@@ -97,7 +101,7 @@ def test_roles_are_disjoint_and_a_spatial_split_validates_on_whole_groups(tmp_pa
             assert not set(train.groups) & (set(validation.groups) | set(test.groups))
         else:
             assert len(validation) / (len(train) + len(validation)) == pytest.approx(0.3, abs=0.04)
-    assert len({trial.folds[0].roles.tobytes() for trial in block.trials}) == 3
+    assert len({trial.folds[0].roles.tobytes() for trial in comparison.trials}) == 3
 
 
 def test_a_spatial_run_pools_its_folds(tmp_path, scene):
@@ -111,16 +115,16 @@ def test_a_spatial_run_pools_its_folds(tmp_path, scene):
 
 @pytest.mark.parametrize("counts", [[3, 4, 7, 7], {"1": 3, "class 2": 4, "others": 7}])
 def test_counts_per_class(tmp_path, scene, counts):
-    (block,) = planned(tmp_path, scenes=[scene], split={"counts": counts})
-    assert np.bincount(block.trials[0].folds[0].pixels(TRAIN).targets).tolist() == [3, 4, 7, 7]
+    (comparison,) = designed(tmp_path, scenes=[scene], split={"counts": counts})
+    assert np.bincount(comparison.trials[0].folds[0].pixels(TRAIN).targets).tolist() == [3, 4, 7, 7]
 
 
 def test_own_masks_are_used_as_given_and_a_shared_pixel_never_tests(tmp_path, scene):
     entry, masks = save_masks(tmp_path)
     np.save(tmp_path / "test.npy", np.load(scene["labels"]))
-    (block,) = planned(tmp_path, scenes=[entry], split="random:50%", validation=0.5)
+    (comparison,) = designed(tmp_path, scenes=[entry], split="random:50%", validation=0.5)
     for role, mask in zip((TRAIN, VALIDATION, TEST), masks.values(), strict=True):
-        assert np.array_equal(block.trials[0].folds[0].pixels(role).to_array(), mask)
+        assert np.array_equal(comparison.trials[0].folds[0].pixels(role).to_array(), mask)
 
 
 def test_a_sample_and_a_time_limit_are_marked_and_settings_reach_only_their_models(tmp_path, scene):

@@ -1,4 +1,4 @@
-"""Doing what is left of a study's jobs, here or on Dask."""
+"""Doing what is left of a study's fits, here or on Dask."""
 
 import json
 import threading
@@ -16,18 +16,18 @@ from bandwise.mapping.cluster import bounded, connect
 from bandwise.models.file import model_from_bytes
 from bandwise.models.plugins import load_plugins
 from bandwise.progress import log
-from bandwise.studies.folder import Folder
-from bandwise.studies.jobs import (
+from bandwise.studies.fits import (
     CHECKPOINT,
     FAILURE,
     FIT,
     MAP,
     MODEL,
-    Job,
-    Work,
+    Fit,
+    Task,
     execute,
     failure,
 )
+from bandwise.studies.folder import Folder
 from bandwise.studies.scenes import TRAIN, VALIDATION
 from bandwise.studies.sources import source_digest
 
@@ -49,20 +49,20 @@ def _reopened(origin: str, fingerprint: str, identity: str) -> Cube:
     return cube
 
 
-def _on_worker(scene: tuple[str, str, str], plugins: list[Path], source: str, work: Work) -> Files:
+def _on_worker(scene: tuple[str, str, str], plugins: list[Path], source: str, task: Task) -> Files:
     with _one_fit:
         try:
             load_plugins(plugins)
-            if source_digest(work.model) != source:
-                raise BandwiseError(f"Its code for {work.model} differs from the code here.")
+            if source_digest(task.model) != source:
+                raise BandwiseError(f"Its code for {task.model} differs from the code here.")
             cube = _reopened(*scene)
         except BandwiseError as error:
             cause = BandwiseError(
                 f"A Dask worker could not start. {error} Workers need the same files at the same "
                 "paths."
             )
-            return [(FAILURE, failure(work.title, cause))]
-        return list(execute(cube, work))
+            return [(FAILURE, failure(task.title, cause))]
+        return list(execute(cube, task))
 
 
 @dataclass
@@ -76,9 +76,9 @@ class Runner:
     """Holds the connection to Dask, which is made only if there is work."""
     _client: "Client | None" = None
 
-    def _kept_model(self, job: Job) -> bytes | None:
-        path = self.folder.run(job.key) / MODEL
-        if not path.is_file() or self.folder.read(job.key, FIT) is None:
+    def _kept_model(self, fit: Fit) -> bytes | None:
+        path = self.folder.run(fit.key) / MODEL
+        if not path.is_file() or self.folder.read(fit.key, FIT) is None:
             return None
         data = path.read_bytes()
         try:
@@ -87,52 +87,51 @@ class Runner:
             return None
         return data
 
-    def _work(self, job: Job) -> Work:
-        fitted = self._kept_model(job)
-        wanted = self.folder.missing(job) if fitted else job.files
-        return Work(
-            title=job.title,
-            model=job.model,
-            settings=job.settings,
-            seed=job.fold.seed,
-            train=job.fold.pixels(TRAIN),
-            validation=job.fold.pixels(VALIDATION) if job.fold.count(VALIDATION) else None,
+    def _task(self, fit: Fit) -> Task:
+        fitted = self._kept_model(fit)
+        wanted = self.folder.missing(fit) if fitted else fit.files
+        return Task(
+            title=fit.title,
+            model=fit.request.model,
+            settings=fit.given,
+            seed=fit.fold.seed,
+            train=fit.fold.pixels(TRAIN),
+            validation=fit.fold.pixels(VALIDATION) if fit.fold.count(VALIDATION) else None,
             fitted=fitted,
-            keep_model=job.keep_model,
-            scored={name: part.labels() for name, part in job.scored.items() if name in wanted},
-            embedded={name: part.labels() for name, part in job.embedded.items() if name in wanted},
+            keep_model=fit.keep_model,
+            scored={name: part.labels() for name, part in fit.scored.items() if name in wanted},
+            embedded={name: part.labels() for name, part in fit.embedded.items() if name in wanted},
             mapped=MAP in wanted,
-            checkpoint=self.folder.start(job.key),
+            checkpoint=self.folder.start(fit),
             device=self.device,
             memory=self.memory,
         )
 
-    def _results(self, jobs: list[Job]) -> Iterator[tuple[Job, Iterable[tuple[str, bytes]]]]:
+    def _results(self, fits: list[Fit]) -> Iterator[tuple[Fit, Iterable[tuple[str, bytes]]]]:
         if self.scheduler is None:
-            yield from ((job, execute(job.scene.cube, self._work(job))) for job in jobs)
+            yield from ((fit, execute(fit.scene.cube, self._task(fit))) for fit in fits)
             return
         client = self._client = self._client or self.stack.enter_context(connect(self.scheduler))
         plugins = [path.absolute() for path in self.plugins]
 
-        def submit(job: Job) -> "Future[Files]":
-            cube = job.scene.cube
-            scene = json.dumps(cube.origin), cube.fingerprint, json.dumps(job.scene.identity)
-            arguments = scene, plugins, source_digest(job.model), self._work(job)
+        def submit(fit: Fit) -> "Future[Files]":
+            scene = json.dumps(fit.scene.cube.origin), fit.scene.fingerprint, fit.scene.identity
+            arguments = scene, plugins, source_digest(fit.request.model), self._task(fit)
             return client.submit(_on_worker, *arguments, pure=False)
 
-        with closing(bounded(client, submit, jobs)) as results:
+        with closing(bounded(client, submit, fits)) as results:
             yield from results
 
-    def run(self, jobs: Iterable[Job], outcome: Callable[[Job], str]) -> None:
+    def run(self, fits: Iterable[Fit], outcome: Callable[[Fit], str]) -> None:
         """Whole runs finish in turn, so that a study which is stopped early is still paired."""
-        todo = sorted((job for job in jobs if self.folder.missing(job)), key=lambda job: job.run)
+        todo = sorted((fit for fit in fits if self.folder.missing(fit)), key=lambda fit: fit.run)
         if not todo:
             return
-        for done, (job, files) in enumerate(self._results(todo), 1):
+        for done, (fit, files) in enumerate(self._results(todo), 1):
             for name, data in files:
-                self.folder.write(job.key, name, data)
-            if error := self.folder.error(job):
-                log.info(f"[{done}/{len(todo)}] {job.title} failed: {error}")
+                self.folder.write(fit.key, name, data)
+            if error := self.folder.error(fit):
+                log.info(f"[{done}/{len(todo)}] {fit.title} failed: {error}")
             else:
-                (self.folder.run(job.key) / CHECKPOINT).unlink(missing_ok=True)
-                log.info(f"[{done}/{len(todo)}] {job.title}: {outcome(job)}")
+                (self.folder.run(fit.key) / CHECKPOINT).unlink(missing_ok=True)
+                log.info(f"[{done}/{len(todo)}] {fit.title}: {outcome(fit)}")

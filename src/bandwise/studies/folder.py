@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,9 +16,11 @@ from filelock import FileLock, Timeout
 from bandwise.errors import BandwiseError
 from bandwise.files import atomic, check_outputs
 from bandwise.progress import log
-from bandwise.studies.jobs import CHECKPOINT, FAILURE, FIT, Job
+from bandwise.studies.fits import CHECKPOINT, FAILURE, FIT, REQUEST, Fit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FORMAT_1 = "format-1"
+"""The subfolder that keeps the manifest and outputs which a folder had in format 1."""
 
 _MANIFEST = "study.json"
 _OWNED = ("results.csv", "sweep.csv", "report.html", "tables.tex", "tables.md", "tables", "figures")
@@ -33,6 +36,14 @@ def _load(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
         return dict(arrays)
+
+
+def read_stored(path: Path) -> dict[str, Any] | None:
+    """JSON or arrays. A file that a crash left damaged counts as not made."""
+    try:
+        return _load(path)
+    except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile):
+        return None
 
 
 class Folder:
@@ -67,9 +78,9 @@ class Folder:
             manifest = {}
         if manifest.get("format") != "bandwise-study":
             raise BandwiseError(f"{path} is damaged or is not Bandwise's. Choose another --out.")
-        if (version := manifest.get("format_version")) != FORMAT_VERSION:
+        if (version := manifest.get("format_version")) not in (1, FORMAT_VERSION):
             raise BandwiseError(
-                f"{self.path} has format version {version}, and this Bandwise reads version "
+                f"{self.path} has format version {version}, and this Bandwise reads up to "
                 f"{FORMAT_VERSION}. Upgrade Bandwise, or choose another --out."
             )
         self._manifest = manifest
@@ -92,12 +103,22 @@ class Folder:
         try:
             digests = self._manifest["files"]
             self._read_manifest()
+            if self._manifest["format_version"] == 1:
+                self._keep_format_1()
             self._manifest["files"] |= digests
             self._save_manifest()
             self.exists = True
             yield
         finally:
             lock.release()
+
+    def _keep_format_1(self) -> None:
+        """Its outputs are the only record of some things, so they are never replaced."""
+        for name in [_MANIFEST, *filter(_is_output, self._manifest["outputs"])]:
+            if (self.path / name).is_file():
+                (self.path / FORMAT_1 / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(self.path / name, self.path / FORMAT_1 / name)
+        self._manifest["format_version"] = FORMAT_VERSION
 
     def file_digest(self, path: Path) -> str:
         """Of a data file's content, which is read again only when its size or time changes."""
@@ -116,34 +137,39 @@ class Folder:
         return self.path / "runs" / key
 
     def read(self, key: str, name: str) -> dict[str, Any] | None:
-        """A fit's JSON or arrays. A file that a crash left damaged counts as not made."""
-        try:
-            return _load(self.run(key) / name) if self.exists else None
-        except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile):
-            return None
+        return read_stored(self.run(key) / name) if self.exists else None
 
-    def missing(self, job: Job) -> set[str]:
-        return {name for name in job.files if self.read(job.key, name) is None}
+    def read_all(self, name: str) -> dict[str, dict[str, Any]]:
+        """One file of every fit that has it, by key. The newest comes first."""
+        files = self.path.glob(f"runs/*/{name}") if self.exists else []
+        newest = sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True)
+        return {file.parent.name: stored for file in newest if (stored := read_stored(file))}
 
-    def error(self, job: Job) -> str | None:
-        """Why the last attempt at a job did not finish it."""
-        failed = self.read(job.key, FAILURE)
-        return failed["error"] if failed and self.missing(job) else None
+    def missing(self, fit: Fit) -> set[str]:
+        return {name for name in fit.files if self.read(fit.key, name) is None}
+
+    def error(self, fit: Fit) -> str | None:
+        """Why the last attempt at a fit did not finish it."""
+        failed = self.read(fit.key, FAILURE)
+        return failed["error"] if failed and self.missing(fit) else None
 
     def write(self, key: str, name: str, data: bytes) -> None:
         folder = self.run(key)
         if name == FIT:
             # Nothing of an earlier fit may stand beside this one.
             for file in filter(Path.is_file, folder.iterdir()):
-                if file.name != CHECKPOINT:
+                if file.name not in (CHECKPOINT, REQUEST):
                     file.unlink()
         _write(folder / name, data)
 
-    def start(self, key: str) -> Path:
+    def record(self, fit: Fit) -> None:
+        self.write(fit.key, REQUEST, json.dumps(fit.request._asdict()).encode())
+
+    def start(self, fit: Fit) -> Path:
         """Prepare a fit's folder for an attempt, and name its checkpoint."""
-        self.run(key).mkdir(parents=True, exist_ok=True)
-        (self.run(key) / FAILURE).unlink(missing_ok=True)
-        return self.run(key) / CHECKPOINT
+        self.record(fit)
+        (self.run(fit.key) / FAILURE).unlink(missing_ok=True)
+        return self.run(fit.key) / CHECKPOINT
 
     def publish(self, study: str, outputs: Mapping[str, bytes], summary: dict[str, Any]) -> None:
         """Replace the last outputs. Those of a study of another name are kept, under earlier/."""

@@ -1,8 +1,9 @@
 """From the files of a study's fits to the results that its tables and figures show."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from bandwise.assess.controls import position_only
 from bandwise.assess.metrics import Accuracy, mcnemar
 from bandwise.data.composite import composite
 from bandwise.data.labels import Labels
-from bandwise.models.registry import model_spec
 from bandwise.report.study.published import Published
 from bandwise.report.study.results import (
     CONTROL,
@@ -22,77 +22,100 @@ from bandwise.report.study.results import (
     Row,
     Run,
 )
+from bandwise.studies.design import ComparisonDesign, Evaluation, RowDesign
 from bandwise.studies.embedding import FEWEST_POINTS
+from bandwise.studies.fits import FIT, MAP, Fit
 from bandwise.studies.folder import Folder
-from bandwise.studies.jobs import FIT, MAP, Job, Pixels
-from bandwise.studies.plan import Block, Slot
 from bandwise.studies.scenes import TEST, TRAIN, VALIDATION
-from bandwise.studies.trials import Fold, Trial
+from bandwise.studies.trials import Fold, Pixels, Trial
 from bandwise.studies.variants import Variant
 
 _MOST_PIXELS_MAPPED_BY_DEFAULT = 4_000_000
 _PANEL_SIDE = 700
 
 
-def _predicted(folder: Folder, job: Job, pixels: Pixels) -> Integers | None:
-    stored = folder.read(job.key, pixels.file)
-    if stored is None or folder.read(job.key, FIT) is None:
+class _Marks(NamedTuple):
+    """Among a trial's test pixels, those that a model scored and those that it got right."""
+
+    trial: str
+    scored: Mask
+    correct: Mask
+
+
+def _truth(trial: Trial) -> Integers:
+    return np.concatenate([fold.pixels(TEST).ids for fold in trial.folds])
+
+
+def _predicted(folder: Folder, fit: Fit, pixels: Pixels) -> Integers | None:
+    stored = folder.read(fit.key, pixels.file)
+    if stored is None or folder.read(fit.key, FIT) is None:
         return None
     return np.where(stored["rejected"], pixels.fold.labels.legend.unknown, stored["ids"])
 
 
-def overall_accuracy(folder: Folder, job: Job, pixels: Pixels | None) -> float:
+def overall_accuracy(folder: Folder, fit: Fit, pixels: Pixels | None) -> float:
     """NaN if the pixels have not been scored."""
-    predicted = None if pixels is None else _predicted(folder, job, pixels)
+    predicted = None if pixels is None else _predicted(folder, fit, pixels)
     if pixels is None or predicted is None:
         return float("nan")
     return float((predicted == pixels.labels().ids).mean())
 
 
-def _choose(folder: Folder, slots: list[Slot]) -> Slot | None:
+def _choose(folder: Folder, evaluations: list[Evaluation]) -> Evaluation | None:
     """The best candidate on the fold's validation pixels, once all are known. Ties go first."""
-    if slots[0].validation is None:
-        return slots[0]
-    accuracies = [overall_accuracy(folder, slot.job, slot.validation) for slot in slots]
-    return None if np.isnan(accuracies).any() else slots[int(np.argmax(accuracies))]
+    if evaluations[0].validation is None:
+        return evaluations[0]
+    accuracies = [overall_accuracy(folder, each.fit, each.validation) for each in evaluations]
+    return None if np.isnan(accuracies).any() else evaluations[int(np.argmax(accuracies))]
 
 
-def _first_fit(folder: Folder, block: Block, variant: Variant) -> Slot | None:
-    slot = _choose(folder, block.slots[variant, block.trials[0].folds[0]])
-    return slot if slot and folder.read(slot.job.key, slot.test.file) else None
+def _chosen(folder: Folder, row: RowDesign, fold: Fold) -> Evaluation | None:
+    """The fit that stands for a fold, once it has scored the test pixels."""
+    chosen = _choose(folder, row.evaluations[fold])
+    return chosen if chosen and _predicted(folder, chosen.fit, chosen.test) is not None else None
 
 
-def _wants_map(variant: Variant, slot: Slot) -> bool:
-    small = slot.job.scene.cube.grid.window.pixels <= _MOST_PIXELS_MAPPED_BY_DEFAULT
-    return small and not slot.test.sampled if variant.maps is None else variant.maps
+def finished_runs(folder: Folder, row: RowDesign) -> int:
+    return len(row.recorded) or sum(
+        all(_chosen(folder, row, fold) for fold in trial.folds) for trial in row.trials
+    )
 
 
-def ask_for_pictures(folder: Folder, block: Block) -> list[Job]:
+def _first_fit(folder: Folder, row: RowDesign) -> Evaluation | None:
+    return None if row.recorded else _chosen(folder, row, row.trials[0].folds[0])
+
+
+def _wants_map(variant: Variant, first: Evaluation) -> bool:
+    small = first.fit.scene.cube.grid.window.pixels <= _MOST_PIXELS_MAPPED_BY_DEFAULT
+    return small and not first.test.sampled if variant.maps is None else variant.maps
+
+
+def ask_for_pictures(folder: Folder, comparison: ComparisonDesign) -> list[Fit]:
     """Add a map and a t-SNE plot to each model's first fit, now that sweeps have chosen it."""
-    jobs = []
-    for variant in block.variants:
-        if slot := _first_fit(folder, block, variant):
-            slot.job.mapped |= _wants_map(variant, slot)
-            network = not model_spec(slot.job.model).quick
-            if block.experiment.tsne and network and (slot.test.size or 0) >= FEWEST_POINTS:
-                slot.job.embedded[slot.test.tsne_file] = slot.test
-            jobs.append(slot.job)
-    return jobs
+    fits = []
+    for row in comparison.rows:
+        if first := _first_fit(folder, row):
+            first.fit.mapped |= _wants_map(row.variant, first)
+            network = "epochs_run" in (folder.read(first.fit.key, FIT) or {})["details"]
+            if comparison.experiment.tsne and network and (first.test.size or 0) >= FEWEST_POINTS:
+                first.fit.embedded[first.test.tsne_file] = first.test
+            fits.append(first.fit)
+    return fits
 
 
-def _seconds(folder: Folder, job: Job, name: str) -> float:
-    return float((folder.read(job.key, name) or {}).get("seconds", 0))
+def _seconds(folder: Folder, fit: Fit, name: str) -> float:
+    return float((folder.read(fit.key, name) or {}).get("seconds", 0))
 
 
-def seconds_by_part(folder: Folder, jobs: list[Job]) -> Iterator[tuple[str, float]]:
+def seconds_by_part(folder: Folder, fits: list[Fit]) -> Iterator[tuple[str, float]]:
     """For each of a study's fits, whenever it was made."""
-    for job in jobs:
-        if fit := folder.read(job.key, FIT):
-            yield "training", _training_seconds(fit)
-            yield "preprocessing", max(fit["seconds"] - _training_seconds(fit), 0)
-            yield "scoring", sum(_seconds(folder, job, name) for name in job.scored)
-            yield "mapping", _seconds(folder, job, MAP) * job.mapped
-            yield "reporting", sum(_seconds(folder, job, name) for name in job.embedded)
+    for fit in fits:
+        if stored := folder.read(fit.key, FIT):
+            yield "training", _training_seconds(stored)
+            yield "preprocessing", max(stored["seconds"] - _training_seconds(stored), 0)
+            yield "scoring", sum(_seconds(folder, fit, name) for name in fit.scored)
+            yield "mapping", _seconds(folder, fit, MAP) * fit.mapped
+            yield "reporting", sum(_seconds(folder, fit, name) for name in fit.embedded)
 
 
 def _training_seconds(fit: dict[str, Any]) -> float:
@@ -100,7 +123,9 @@ def _training_seconds(fit: dict[str, Any]) -> float:
     return float(fit["details"].get("training_seconds", fit["seconds"]))
 
 
-def _facts(folder: Folder, slots: list[Slot], fits: list[dict[str, Any]]) -> dict[str, Any]:
+def _facts(
+    folder: Folder, evaluations: list[Evaluation], fits: list[dict[str, Any]]
+) -> dict[str, Any]:
     def mean(values: list[Any]) -> float | int | None:
         if None in values:
             return None
@@ -109,11 +134,11 @@ def _facts(folder: Folder, slots: list[Slot], fits: list[dict[str, Any]]) -> dic
     def detail(key: str) -> list[Any]:
         return [fit["details"].get(key) for fit in fits]
 
-    folds = [slot.test.fold for slot in slots]
-    scoring = [_seconds(folder, slot.job, slot.test.file) for slot in slots]
-    pixels = sum(slot.test.size or 0 for slot in slots)
-    swept = [slot for slot in slots if slot.validation]
-    validation = [overall_accuracy(folder, slot.job, slot.validation) for slot in swept]
+    folds = [each.test.fold for each in evaluations]
+    scoring = [_seconds(folder, each.fit, each.test.file) for each in evaluations]
+    pixels = sum(each.test.size or 0 for each in evaluations)
+    swept = [each for each in evaluations if each.validation]
+    validation = [overall_accuracy(folder, each.fit, each.validation) for each in swept]
     return {
         "validation_accuracy": mean(validation or [None]),
         "training_pixels": mean([fold.count(TRAIN) for fold in folds]),
@@ -131,57 +156,51 @@ def _facts(folder: Folder, slots: list[Slot], fits: list[dict[str, Any]]) -> dic
 
 
 def _candidates(
-    folder: Folder, variant: Variant, slots: list[Slot], chosen: Slot, fold: int
+    folder: Folder, variant: Variant, evaluations: list[Evaluation], chosen: Evaluation, fold: int
 ) -> list[Candidate]:
     return [
         Candidate(
             fold,
             {key: given[key] for key in variant.sweep},
-            overall_accuracy(folder, slot.job, slot.validation),
-            overall_accuracy(folder, slot.job, slot.test),
-            slot is chosen,
+            overall_accuracy(folder, each.fit, each.validation),
+            overall_accuracy(folder, each.fit, each.test),
+            each is chosen,
         )
-        for slot, given in zip(slots, variant.given, strict=True)
+        for each, given in zip(evaluations, variant.given, strict=True)
         if variant.sweep
     ]
 
 
-def _run(
-    folder: Folder, block: Block, variant: Variant, trial: Trial, truth: Integers, control: Mask
-) -> tuple[Run, tuple[Mask, Mask] | None]:
-    """Also marks, among the run's test pixels, those that the model scored and got right."""
-    chosen, fits, predictions, candidates, choices = [], [], [], [], []
+def measure(folder: Folder, row: RowDesign, trial: Trial) -> tuple[Run, _Marks | None]:
+    """One run of a row, without its control."""
+    if row.recorded:
+        return row.recorded.get(trial.number, Run(trial.number, trial.seed)), None
+    sweep, chosen, fits, predictions, candidates, choices = row.variant.sweep, [], [], [], [], []
     for number, fold in enumerate(trial.folds, 1):
-        slots = block.slots[variant, fold]
-        slot = _choose(folder, slots)
-        predicted = _predicted(folder, slot.job, slot.test) if slot else None
-        if slot is None or predicted is None:
-            jobs = [slot.job for fold in trial.folds for slot in block.slots[variant, fold]]
-            errors = filter(None, map(folder.error, jobs))
+        if (best := _chosen(folder, row, fold)) is None:
+            errors = filter(None, (folder.error(each.fit) for each in row.of_trials(trial)))
             return Run(trial.number, trial.seed, error=next(errors, None)), None
-        fit = folder.read(slot.job.key, FIT) or {}
-        asked = variant.candidates[slots.index(slot)].model_dump(mode="json")
-        searched = [key for key, value in asked.items() if value is None]
-        used = {key: fit["settings"].get(key) for key in [*variant.sweep, *searched]}
-        choices.append({key: v for key, v in used.items() if v is not None or key in variant.sweep})
-        candidates += _candidates(folder, variant, slots, slot, number)
-        chosen.append(slot)
+        fit = folder.read(best.fit.key, FIT) or {}
+        searched = [key for key, value in best.fit.request.settings.items() if value is None]
+        used = {key: fit["settings"].get(key) for key in [*sweep, *searched]}
+        choices.append({key: v for key, v in used.items() if v is not None or key in sweep})
+        candidates += _candidates(folder, row.variant, row.evaluations[fold], best, number)
+        chosen.append(best)
         fits.append(fit)
-        predictions.append(predicted)
-    scored = np.concatenate([slot.test.mask() for slot in chosen])
+        predictions.append(np.asarray(_predicted(folder, best.fit, best.test)))
+    truth, scored = _truth(trial), np.concatenate([each.test.mask() for each in chosen])
     predicted, correct = np.concatenate(predictions), np.zeros(len(truth), bool)
     correct[scored] = predicted == truth[scored]
     return Run(
         trial.number,
         trial.seed,
         Accuracy.of(truth[scored], predicted, trial.folds[0].labels.legend),
-        position_only=float(control[scored].mean()),
         sampled=not scored.all(),
         facts=_facts(folder, chosen, fits),
         settings=fits[0]["settings"],
         chosen=choices,
         candidates=candidates,
-    ), (scored, correct)
+    ), _Marks(trial.digest, scored, correct)
 
 
 def _thinned(labels: Labels, step: int, shape: tuple[int, ...]) -> Integers:
@@ -191,70 +210,84 @@ def _thinned(labels: Labels, step: int, shape: tuple[int, ...]) -> Integers:
     return ids
 
 
-def _add_pictures(folder: Folder, block: Block, comparison: Comparison, fold: Fold) -> None:
-    assert block.scene
-    picture, step = composite(block.scene.cube, _PANEL_SIDE)
+def _add_pictures(folder: Folder, design: ComparisonDesign, comparison: Comparison) -> None:
+    assert design.scene
+    picture, step = composite(design.scene.cube, _PANEL_SIDE)
+    fold = design.trials[0].folds[0]
     train, test = (_thinned(fold.pixels(role), step, picture.shape) for role in (TRAIN, TEST))
     comparison.panels = Panels(picture, train, test)
-    for variant, row in zip(block.variants, comparison.rows, strict=True):
-        if not (slot := _first_fit(folder, block, variant)):
+    for row_design, row in zip(design.rows, comparison.rows, strict=True):
+        if not (first := _first_fit(folder, row_design)):
             continue
-        key = slot.job.key
+        key = first.fit.key
         row.notes = (folder.read(key, FIT) or {})["details"].get("notes", [])
-        if error := folder.error(slot.job):
+        if error := folder.error(first.fit):
             row.notes.append(f"Its map or t-SNE plot failed: {error}")
-        if _wants_map(variant, slot) and (stored := folder.read(key, MAP)):
+        if _wants_map(row_design.variant, first) and (stored := folder.read(key, MAP)):
             row.map, seconds = stored["ids"][::step, ::step].copy(), float(stored["seconds"])
             row.runs[0].facts["mapping_seconds"] = seconds
             row.runs[0].facts["map_pixels_per_second"] = stored["ids"].size / seconds
-        if block.experiment.tsne and (stored := folder.read(key, slot.test.tsne_file)):
-            row.embedding = Embedding(stored["points"], slot.test.labels().ids[stored["chosen"]])
+        if design.experiment.tsne and (stored := folder.read(key, first.test.tsne_file)):
+            row.embedding = Embedding(stored["points"], first.test.labels().ids[stored["chosen"]])
 
 
-def _nearest(fold: Fold, role: int) -> Integers:
-    return position_only(fold.pixels(TRAIN), fold.pixels(role)).ids
+def _nearest(trial: Trial, role: int) -> list[Integers]:
+    """The control's classes, fold by fold."""
+    return [position_only(fold.pixels(TRAIN), fold.pixels(role)).ids for fold in trial.folds]
 
 
-def gather(folder: Folder, block: Block, published: Published | None) -> Comparison:
-    first = block.trials[0].folds[0]
+def _empty_row(folder: Folder, design: RowDesign) -> Row:
+    entry, sweep = design.variant.entry, design.variant.sweep
+    if design.recorded:
+        return Row(entry.label, entry.model, next(iter(design.recorded.values())).settings, {})
+    fits = [each.fit for each in design.of_trials(*design.trials)]
+    shown = next((fit for fit in fits if folder.read(fit.key, FIT)), fits[0])
+    settings = {key: value for key, value in shown.request.settings.items() if key not in sweep}
+    return Row(entry.label, entry.model, settings, sweep)
+
+
+def _add_run(
+    folder: Folder, design: ComparisonDesign, comparison: Comparison, trial: Trial
+) -> None:
+    """A stored row may have other pixels than `trial`. It is then paired only with its like."""
+    own = [row.trials[trial.number - 1] for row in design.rows]
+    distinct = {each.digest: each for each in (trial, *own)}
+    nearest = {digest: np.concatenate(_nearest(each, TEST)) for digest, each in distinct.items()}
+    control = {digest: nearest[digest] == _truth(each) for digest, each in distinct.items()}
+    comparison.control.append(Accuracy.of(_truth(trial), nearest[trial.digest], comparison.legend))
+    if trial.folds[0].count(VALIDATION):
+        comparison.validation_control += [
+            float((ids == fold.pixels(VALIDATION).ids).mean())
+            for fold, ids in zip(trial.folds, _nearest(trial, VALIDATION), strict=True)
+        ]
+    marked = {}
+    for row_design, row, its_trial in zip(design.rows, comparison.rows, own, strict=True):
+        run, marks = measure(folder, row_design, its_trial)
+        if marks:
+            marked[row.name] = marks
+            its_control = float(control[marks.trial][marks.scored].mean())
+            run = replace(run, position_only=its_control, paired=marks.trial == trial.digest)
+        row.runs.append(run)
+    correct = control[trial.digest]
+    marked[CONTROL] = _Marks(trial.digest, np.ones_like(correct), correct)
+    for (first, a), (second, b) in combinations(marked.items(), 2):
+        if a.trial == b.trial:
+            both = a.scored & b.scored
+            test = mcnemar(a.correct & both, b.correct & both)
+            comparison.mcnemar.setdefault((first, second), []).append(test)
+
+
+def gather(folder: Folder, design: ComparisonDesign, published: Published | None) -> Comparison:
+    first = design.trials[0].folds[0]
     legend = first.labels.legend
-    rows = [
-        Row(
-            variant.entry.label,
-            variant.entry.model,
-            variant.candidates[0].model_dump(mode="json", exclude=set(variant.sweep)),
-            variant.sweep,
-        )
-        for variant in block.variants
-    ]
     counts: dict[str, Integers] = {
         head: np.bincount(first.pixels(role).targets, minlength=len(legend))
         for head, role in (("Train", TRAIN), ("Validation", VALIDATION), ("Test", TEST))
     }
-    description = block.trials[0].description
-    comparison = Comparison(
-        block.entry.label, block.split.label, description, legend, counts, rows, published=published
-    )
-    for trial in block.trials:
-        truth = np.concatenate([fold.pixels(TEST).ids for fold in trial.folds])
-        nearest = np.concatenate([_nearest(fold, TEST) for fold in trial.folds])
-        comparison.control.append(Accuracy.of(truth, nearest, legend))
-        comparison.validation_control += [
-            float((_nearest(fold, VALIDATION) == fold.pixels(VALIDATION).ids).mean())
-            for fold in trial.folds
-            if fold.count(VALIDATION)
-        ]
-        marks = {}
-        for variant, row in zip(block.variants, rows, strict=True):
-            run, marked = _run(folder, block, variant, trial, truth, nearest == truth)
-            row.runs.append(run)
-            if marked:
-                marks[row.name] = marked
-        marks[CONTROL] = np.ones(len(truth), bool), nearest == truth
-        for (a, (scored_a, right_a)), (b, (scored_b, right_b)) in combinations(marks.items(), 2):
-            both = scored_a & scored_b
-            comparison.mcnemar.setdefault((a, b), []).append(
-                mcnemar(right_a & both, right_b & both)
-            )
-    _add_pictures(folder, block, comparison, first)
+    rows = [_empty_row(folder, row) for row in design.rows]
+    names = design.entry.label, design.split.label, design.trials[0].description
+    comparison = Comparison(*names, legend, counts, rows, published=published)
+    for trial in design.trials:
+        _add_run(folder, design, comparison, trial)
+    _add_pictures(folder, design, comparison)
     return comparison

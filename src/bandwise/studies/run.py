@@ -18,18 +18,22 @@ from bandwise.report.study.records import Record, run_records
 from bandwise.report.study.results import Section, StudyResults
 from bandwise.report.study.table import Table, to_markdown
 from bandwise.studies.changes import Changes, apply_changes
+from bandwise.studies.design import ComparisonDesign, Design, Purpose, add_fits, concerning, outline
 from bandwise.studies.execution import Runner
 from bandwise.studies.file import StudyFile, locate, parse_study, read_study
+from bandwise.studies.fits import FIT, Fit
 from bandwise.studies.folder import Folder
+from bandwise.studies.format_1 import Format1
 from bandwise.studies.gathering import (
     ask_for_pictures,
     gather,
     overall_accuracy,
     seconds_by_part,
 )
-from bandwise.studies.jobs import FIT, Job
-from bandwise.studies.plan import Block, Plan, check_settings, concerning, make_plan
 from bandwise.studies.scenes import TEST
+from bandwise.studies.stored_rows import StoredRows
+from bandwise.studies.stored_trials import save_trials
+from bandwise.studies.variants import KnownSettings
 
 
 @dataclass(frozen=True)
@@ -52,32 +56,33 @@ def _several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _listing(plan: Plan, folder: Folder, departures: list[str]) -> Study:
+def _listing(design: Design, folder: Folder, departures: list[str]) -> Study:
     records, rows = [], []
-    todo = {key for key, job in plan.jobs.items() if folder.missing(job)}
-    for block in plan.blocks:
-        for variant in block.variants:
-            states = ["needs data"] * block.experiment.runs
-            for n, trial in enumerate(block.trials):
-                keys = {slot.job.key for fold in trial.folds for slot in block.slots[variant, fold]}
-                failed = any(folder.error(plan.jobs[key]) for key in keys & todo)
-                states[n] = "failed" if failed else "to run" if keys & todo else "finished"
+    distinct = design.distinct_fits()
+    todo = {fit for fit in distinct if folder.missing(fit)}
+    for comparison in design.comparisons:
+        for position, variant in enumerate(comparison.variants):
+            states = ["needs data"] * comparison.experiment.runs
+            for n, trial in enumerate(comparison.trials):
+                left = todo & {each.fit for each in comparison.rows[position].of_trials(trial)}
+                failed = any(map(folder.error, left))
+                states[n] = "failed" if failed else "to run" if left else "finished"
             names = {
-                "experiment": str(block.experiment.name),
-                "scene": block.entry.label,
-                "split": block.split.label,
+                "experiment": str(comparison.experiment.name),
+                "scene": comparison.entry.label,
+                "split": comparison.split.label,
                 "model": variant.entry.label,
             }
             for run, state in enumerate(states, 1):
-                folds = len(block.trials[run - 1].folds) if block.trials else 1
+                folds = len(comparison.trials[run - 1].folds) if comparison.trials else 1
                 fits = folds * len(variant.candidates)
                 records.append(names | {"run": run, "fits": fits, "status": state})
                 rows.append([*names.values(), state, str(run), str(fits)])
-    caption = (
-        f"{len(records):,} runs. Of {len(plan.jobs):,} distinct fits, {len(todo):,} are to do."
-    )
+    caption = f"{len(records):,} runs. Of {len(distinct):,} distinct fits, {len(todo):,} are to do."
     notes = []
-    if absent := dict.fromkeys(block.entry.label for block in plan.blocks if not block.scene):
+    if absent := dict.fromkeys(
+        comparison.entry.label for comparison in design.comparisons if not comparison.scene
+    ):
         caption = f"{len(records):,} runs."
         notes.append(
             f"Not on this computer, and so not checked: {', '.join(absent)}. Run "
@@ -88,37 +93,51 @@ def _listing(plan: Plan, folder: Folder, departures: list[str]) -> Study:
     return Study(records, "\n".join([to_markdown(table), *notes]), departures)
 
 
-def _outcome(folder: Folder, job: Job) -> str:
-    if job.mapped or job.embedded:
+def _outcome(folder: Folder, fit: Fit) -> str:
+    if fit.mapped or fit.embedded:
         return "made its " + " and ".join(
-            ["map"] * job.mapped + ["t-SNE plot"] * bool(job.embedded)
+            ["map"] * fit.mapped + ["t-SNE plot"] * bool(fit.embedded)
         )
-    test = next(part for part in job.scored.values() if part.role == TEST)
-    seconds = (folder.read(job.key, FIT) or {})["seconds"]
-    return f"{100 * overall_accuracy(folder, job, test):.2f} %, fitted in {seconds:.1f} s"
+    test = next(part for part in fit.scored.values() if part.role == TEST)
+    seconds = (folder.read(fit.key, FIT) or {})["seconds"]
+    return f"{100 * overall_accuracy(folder, fit, test):.2f} %, fitted in {seconds:.1f} s"
 
 
-def _published_for(block: Block, file: StudyFile) -> Published | None:
-    here = block.experiment.name, block.entry.label, block.split.label
+def _published_for(comparison: ComparisonDesign, file: StudyFile) -> Published | None:
+    here = comparison.experiment.name, comparison.entry.label, comparison.split.label
     return next((p for p in file.published if (p.experiment, p.scene, p.split) == here), None)
 
 
 def _results(
-    file: StudyFile, name: str, plan: Plan, folder: Folder, departures: list[str]
+    file: StudyFile, name: str, design: Design, folder: Folder, departures: list[str]
 ) -> StudyResults:
     sections: dict[str, Section] = {}
-    for block in plan.blocks:
-        key, entry = str(block.experiment.name), block.experiment
+    for comparison in design.comparisons:
+        key, entry = str(comparison.experiment.name), comparison.experiment
         section = sections.setdefault(
             key, Section(key, entry.title or key.capitalize(), entry.notes, [])
         )
-        section.comparisons.append(gather(folder, block, _published_for(block, file)))
-    beside = [_published_for(block, file) for block in plan.blocks]
+        section.comparisons.append(gather(folder, comparison, _published_for(comparison, file)))
+    beside = [_published_for(comparison, file) for comparison in design.comparisons]
     elsewhere = [p for p in file.published if p.experiment in sections and p not in beside]
     title = file.title or file.name or name
     return StudyResults(
         title, file.citation, file.notes, departures, [*sections.values()], elsewhere
     )
+
+
+def _choose_fits(design: Design, folder: Folder, old: Format1, purpose: Purpose) -> list[Fit]:
+    """A report takes what is stored. Fitting takes today's code and split, for whole rows."""
+    for comparison in design.comparisons:
+        save_trials(folder, comparison.split_key, comparison.trials)
+        old.recognise(comparison)
+    stored = StoredRows(folder, old)
+    for comparison in design.comparisons:
+        if purpose == "report":
+            stored.substitute(comparison)
+        else:
+            stored.explain_refitting(comparison)
+    return design.distinct_fits()
 
 
 def study(
@@ -175,37 +194,43 @@ def study(
     )
     listed = file.resolved()
     experiments, departures = apply_changes(listed, changes)
-    # With no finished fit to recognise, a dry run need not read whole files.
-    digest = str if dry_run and not folder.exists else folder.file_digest
+    purpose: Purpose = "list" if dry_run else "report" if report_only else "fit"
+    known = KnownSettings(folder.read_all(FIT).values() if purpose == "report" else ())
     with concerning(f"Cannot use {called}"):
-        check_settings(experiments, [m for e in listed for m in e.models], changes.settings)
-        plan = make_plan(experiments, changes.settings, path.parent, digest, fetch=not dry_run)
-    plan.seconds["checking"] = time.perf_counter() - start - sum(plan.seconds.values())
+        design = outline(
+            experiments, [m for e in listed for m in e.models], changes.settings, known
+        )
+        add_fits(design, path.parent, folder, purpose)
+    design.seconds["checking"] = time.perf_counter() - start - sum(design.seconds.values())
     for departure in departures:
         log.info(f"Departure from {called}: {departure}")
     if dry_run:
-        return _listing(plan, folder, departures)
+        return _listing(design, folder, departures)
 
-    jobs = list(plan.jobs.values())
     with folder.claimed(), ExitStack() as stack:
+        old = Format1(folder)
+        fits = _choose_fits(design, folder, old, purpose)
         runner = Runner(folder, device, budget, scheduler, [*map(Path, plugins or ())], stack)
         if not report_only:
-            if done := sum(not folder.missing(job) for job in jobs):
-                log.info(f"{done:,} of {len(jobs):,} fits are already finished.")
-            runner.run(jobs, lambda job: _outcome(folder, job))
-        pictured = [job for block in plan.blocks for job in ask_for_pictures(folder, block)]
+            if done := sum(not folder.missing(fit) for fit in fits):
+                log.info(f"{done:,} of {len(fits):,} fits are already finished.")
+            runner.run(fits, lambda fit: _outcome(folder, fit))
+        pictured = [
+            fit for comparison in design.comparisons for fit in ask_for_pictures(folder, comparison)
+        ]
         if not report_only:
-            runner.run(dict.fromkeys(pictured), lambda job: _outcome(folder, job))
-        with plan.timing("reporting"):
+            runner.run(dict.fromkeys(pictured), lambda fit: _outcome(folder, fit))
+        with design.timing("reporting"):
             from bandwise.report.study.outputs import Outputs
 
-            results = _results(file, path.stem, plan, folder, departures)
-            outputs = Outputs(results)
-        for part, value in seconds_by_part(folder, jobs):
-            plan.seconds[part] += value
-        seconds = {part: round(value, 3) for part, value in plan.seconds.items()}
+            results = _results(file, path.stem, design, folder, departures)
+            records = run_records(results)
+            outputs = old.outputs_for(design, records) or Outputs(results)
+        for part, value in seconds_by_part(folder, fits):
+            design.seconds[part] += value
+        seconds = {part: round(value, 3) for part, value in design.seconds.items()}
         folder.publish(
             path.stem, outputs.files(seconds), {"departures": departures, "seconds": seconds}
         )
-        failures = [f"{job.title}: {error}" for job in jobs if (error := folder.error(job))]
-    return Study(run_records(results), outputs.summary, departures, failures, seconds)
+        failures = [f"{fit.title}: {error}" for fit in fits if (error := folder.error(fit))]
+    return Study(records, outputs.summary, departures, failures, seconds)

@@ -1,8 +1,11 @@
 """A study's scenes: their cubes, their labels and their own masks."""
 
+import hashlib
+import json
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +21,10 @@ from bandwise.studies.file import OWN, Experiment, SceneEntry, SplitEntry
 
 UNUSED, TRAIN, VALIDATION, TEST = range(4)
 """A labelled pixel's role in a fold."""
+
+
+def digest_of(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def has_masks(scene: SceneEntry) -> bool:
@@ -55,16 +62,35 @@ class Scene:
     def __init__(self, entry: SceneEntry, file_digest: Callable[[Path], str]) -> None:
         self.entry = entry
         self.dataset = find_dataset(entry.cube)
-        options = entry.model_dump(include={"variable", "axes", "exclude"})
-        self.cube = open_cube(entry.cube, mask=entry.mask, **options)
+        self.options = entry.model_dump(include={"variable", "axes", "exclude"})
+        self.cube = open_cube(entry.cube, mask=entry.mask, **self.options)
         for note in self.cube.notes:
             log.info(note)
         files = {*self.cube.files, *([Path(entry.mask)] if entry.mask else [])}
-        # A GIS writes these beside a cube just by showing it. What they can change is listed here.
-        digests = sorted(file_digest(f) for f in files if not f.name.endswith((".aux.xml", ".ovr")))
-        bands, valid = self.cube.bands, self.cube.statistics.valid_share
-        self.identity = [options, self.cube.fingerprint, digests, bands.used, bands.scale, valid]
-        """Changes with the cube's values, and not with its path."""
+        # A GIS writes these beside a cube just by showing it. `identity` has what they change.
+        files = {file for file in files if not file.name.endswith((".aux.xml", ".ovr"))}
+        self.file_digests = sorted(map(file_digest, files))
+        self.fingerprint, self.valid_share = self.cube.fingerprint, self.cube.statistics.valid_share
+        self.digest = digest_of(self.options, self.file_digests or self.fingerprint)
+        """Of the cube that the user gave. Neither its path nor a new release changes it."""
+        bands, share = self.cube.bands, round(self.valid_share, 9)
+        self.identity = digest_of(self.digest, self.fingerprint, bands.used, bands.scale, share)
+        """Of the cube as this release reads it."""
+
+    def labels_of(self, split: SplitEntry) -> Labels:
+        return self.masks[0] if split.rule == OWN else self.labels
+
+    def labels_digest(self, split: SplitEntry) -> str:
+        """Of the labels that the user gave for a split, without any grouping of Bandwise's own."""
+        labels = self.labels_of(split)
+        columns = [labels.flat, labels.ids]
+        if self.entry.group_field:
+            _, first, groups = np.unique(labels.groups, return_index=True, return_inverse=True)
+            columns.append(first[groups])
+        if split.rule == OWN:
+            columns.append(self.masks[1])
+        pixels = hashlib.sha256(np.stack(columns, dtype="<i8").tobytes())
+        return digest_of(pixels.hexdigest(), labels.legend.names)
 
     def _read(self, source: str) -> Labels:
         entry = self.entry

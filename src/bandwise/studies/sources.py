@@ -5,15 +5,17 @@ import hashlib
 import inspect
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from bandwise.models.registry import model_source
+from bandwise.models.registry import model_source, model_spec
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_SHARED = (_PACKAGE / "networks", _PACKAGE / "features")
-# Interfaces: what they give a model is among its settings.
-_INTERFACES = (_PACKAGE / "networks" / "spec.py", _PACKAGE / "models" / "contract.py")
+_SHARED = [_PACKAGE / name for name in ("models", "networks", "features", "_kernels")]
+# What these give a model is among its settings, or changes no result.
+_INTERFACES = [_PACKAGE / "networks" / "spec.py"]
+_INTERFACES += [_PACKAGE / "models" / name for name in ("contract.py", "registry.py")]
 
 _Import = ast.Import | ast.ImportFrom
 _loaded: dict[ModuleType, tuple[object, str]] = {}
@@ -44,7 +46,7 @@ def _parsed(source: bytes) -> tuple[list[_Import], str]:
 
 
 def _file_sources(start: Path, depth: int) -> Iterator[str]:
-    """A file, and what it imports from its own folder and from Bandwise's layers and features."""
+    """A file, and what it imports from its own folder and from Bandwise's numerical code."""
     roots, folders = [start.parents[depth], _PACKAGE.parent], (start.parent, *_SHARED)
     waiting, seen = [start], {start, *_INTERFACES}
     while waiting:
@@ -74,8 +76,7 @@ def _digest(sources: Iterable[str]) -> str:
     return hashlib.sha256("\n".join(sorted(set(sources))).encode()).hexdigest()
 
 
-def source_digest(model: str) -> str:
-    module = model_source(model)
+def _module_digest(module: ModuleType) -> str:
     file = Path(getattr(module, "__file__", ""))
     if not file.is_file():
         return _digest(_live_sources(module))
@@ -84,3 +85,11 @@ def source_digest(model: str) -> str:
         depth = module.__name__.count(".") + (file.stem == "__init__")
         _loaded[module] = module.__spec__, _digest(_file_sources(file.resolve(), depth))
     return _loaded[module][1]
+
+
+def source_digest(model: str) -> str:
+    """Of a model's own code and, for a network, of the code that trains it."""
+    modules = [model_source(model)]
+    if not model_spec(model).quick:
+        modules.append(import_module("bandwise.models.network"))
+    return _digest(map(_module_digest, modules))

@@ -1,7 +1,7 @@
 """Each run's pixels, which all of its models share."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +33,13 @@ class Fold:
     labels: Labels
     roles: Integers
     seed: int
+    stored_digest: str | None = None
+    """The `fitting_digest` of a fold that was read from a study's folder."""
+    _parts: dict[tuple[int, int | None], "Pixels"] = field(default_factory=dict, init=False)
+
+    def part(self, role: int, size: int | None = None) -> "Pixels":
+        """A run's models share these, and with them the work of naming their files."""
+        return self._parts.setdefault((role, size), Pixels(self, role, size))
 
     def pixels(self, role: int) -> Labels:
         return self.labels.take(self.roles == role)
@@ -43,6 +50,8 @@ class Fold:
     @cached_property
     def fitting_digest(self) -> str:
         """Of all that a model is shown."""
+        if self.stored_digest:
+            return self.stored_digest
         digest = hashlib.sha256()
         for role in (TRAIN, VALIDATION):
             part = self.pixels(role)
@@ -59,6 +68,40 @@ class Fold:
 
 
 @dataclass(frozen=True, eq=False)
+class Pixels:
+    """A fold's pixels in one role, or a sample of its test pixels."""
+
+    fold: Fold
+    role: int
+    size: int | None = None
+
+    @property
+    def sampled(self) -> bool:
+        return self.size is not None and self.size < self.fold.count(self.role)
+
+    def mask(self) -> Mask:
+        """Which of the role's pixels these are."""
+        if self.sampled:
+            return self.fold.sample(self.size or 0)
+        return np.ones(self.fold.count(self.role), bool)
+
+    def labels(self) -> Labels:
+        return self.fold.labels.take(np.flatnonzero(self.fold.roles == self.role)[self.mask()])
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.labels().flat.astype("<i8").tobytes()).hexdigest()[:16]
+
+    @property
+    def file(self) -> str:
+        return f"predicted-{self.digest}.npz"
+
+    @property
+    def tsne_file(self) -> str:
+        return f"tsne-{self.digest}.npz"
+
+
+@dataclass(frozen=True, eq=False)
 class Trial:
     """One run's folds."""
 
@@ -66,6 +109,11 @@ class Trial:
     seed: int
     folds: list[Fold]
     description: str
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for trials of one set of labels in which every pixel has the same roles."""
+        return hashlib.sha256(b"".join(fold.roles.tobytes() for fold in self.folds)).hexdigest()
 
     def sample_size(self, fold: Fold, wanted: int | None) -> int:
         """A fold's part of a sample that is spread over all folds."""

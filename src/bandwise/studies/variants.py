@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from pydantic import create_model
+
 from bandwise.errors import BandwiseError, unknown_name
-from bandwise.models.registry import model_spec
+from bandwise.models.registry import model_names, model_spec
 from bandwise.models.settings import Settings
 from bandwise.studies.file import Experiment, ModelEntry, SceneEntry
 
@@ -24,16 +26,41 @@ class Variant:
     """One per combination of the sweep's values, the last key varying fastest."""
     given: list[dict[str, Any]]
     """The same, without the defaults."""
+    defaults: dict[str, Any]
     test_sample: int | None
     maps: bool | None
 
 
-def _keys(model: str) -> Iterable[str]:
-    return model_spec(model).settings.model_fields
+class KnownSettings:
+    """Each model's settings: today's, and any others that `stored` fits have.
+
+    With those, a stored study opens although a setting has gone or a plug-in is not loaded.
+    """
+
+    def __init__(self, stored: Iterable[Mapping[str, Any]] = ()) -> None:
+        self._stored: dict[str, dict[str, Any]] = {}
+        self._classes: dict[str, type[Settings]] = {}
+        for fit in stored:
+            types = self._stored.setdefault(fit["model"], {})
+            for key, value in fit["settings"].items():
+                types[key] = types.get(key, Any) if value is None else type(value) | None
+
+    def of(self, model: str) -> type[Settings]:
+        if model not in self._classes:
+            stored = self._stored.get(model, {})
+            base = Settings if stored and model not in model_names() else model_spec(model).settings
+            gone: dict[str, Any] = {
+                key: (kind, None) for key, kind in stored.items() if key not in base.model_fields
+            }
+            self._classes[model] = create_model(model, __base__=base, **gone) if gone else base
+        return self._classes[model]
 
 
 def check_shared_settings(
-    settings: Mapping[str, Any], models: Sequence[ModelEntry], others: Sequence[str]
+    settings: Mapping[str, Any],
+    models: Sequence[ModelEntry],
+    others: Sequence[str],
+    known: KnownSettings,
 ) -> None:
     """Settings for several models must suit at least one. `others` may be named besides."""
     for key, value in settings.items():
@@ -41,13 +68,15 @@ def check_shared_settings(
             names = [*(name for model in models for name in (model.label, model.model)), *others]
             if key not in names:
                 raise unknown_name("model of this study", key, names)
-        elif not any(key in _keys(model.model) for model in models):
-            raise unknown_name("setting", key, [k for model in models for k in _keys(model.model)])
+        elif not any(key in known.of(model.model).model_fields for model in models):
+            keys = [name for model in models for name in known.of(model.model).model_fields]
+            raise unknown_name("setting", key, keys)
 
 
-def _applicable(settings: Mapping[str, Any], entry: ModelEntry) -> dict[str, Any]:
+def _applicable(
+    settings: Mapping[str, Any], entry: ModelEntry, keys: Iterable[str]
+) -> dict[str, Any]:
     """Those that the model has, and then those given under its name."""
-    keys = _keys(entry.model)
     chosen = {key: value for key, value in settings.items() if key in keys}
     for name in (entry.model, entry.label):
         if isinstance(own := settings.get(name), Mapping):
@@ -56,15 +85,20 @@ def _applicable(settings: Mapping[str, Any], entry: ModelEntry) -> dict[str, Any
 
 
 def make_variant(
-    entry: ModelEntry, scene: SceneEntry, experiment: Experiment, overrides: Mapping[str, Any]
+    entry: ModelEntry,
+    scene: SceneEntry,
+    experiment: Experiment,
+    overrides: Mapping[str, Any],
+    known: KnownSettings,
 ) -> Variant:
-    forced = _applicable(overrides, entry)
-    given = _applicable(experiment.settings, entry) | _applicable(scene.settings, entry)
+    parse, keys = known.of(entry.model).parse, known.of(entry.model).model_fields
+    forced = _applicable(overrides, entry, keys)
+    given = _applicable(experiment.settings, entry, keys) | _applicable(scene.settings, entry, keys)
     given |= entry.settings | forced
     sweep = {
         key: values
         for key, values in experiment.sweep.items()
-        if key in _keys(entry.model) and key not in entry.settings
+        if key in keys and key not in entry.settings
     }
     sweep = {key: values for key, values in (sweep | entry.sweep).items() if key not in forced}
     if (count := math.prod(map(len, sweep.values()))) > _MOST_CANDIDATES:
@@ -72,7 +106,6 @@ def make_variant(
             f"The sweep of {entry.label} has {count:,} combinations, and the limit is "
             f"{_MOST_CANDIDATES:,}. Sweep fewer values."
         )
-    parse = model_spec(entry.model).settings.parse
     # A value as the model reads it: "9" from the command line is the 9 of a file.
     sweep = {
         key: [
@@ -87,6 +120,7 @@ def make_variant(
         sweep,
         [parse(entry.model, settings) for settings in each],
         each,
+        parse(entry.model, {}).model_dump(mode="json"),
         entry.test_sample or experiment.test_sample,
         experiment.maps if entry.maps is None else entry.maps,
     )

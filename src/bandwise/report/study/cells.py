@@ -57,7 +57,8 @@ def marked(*rows: Row) -> str:
     cut = any(run.facts.get("cut_short") for run in runs)
     sampled = any(run.sampled for run in runs)
     unfinished = any(run.accuracy is None for run in runs)
-    marks = "†" * cut + "‡" * sampled + "§" * unfinished
+    unpaired = not all(run.paired for run in runs)
+    marks = "†" * cut + "‡" * sampled + "§" * unfinished + "¶" * unpaired
     return f"{rows[0].name} {marks}".rstrip()
 
 
@@ -86,6 +87,14 @@ def mark_notes(rows: Sequence[Row]) -> list[str]:
             f"{row.name} {len(row.finished)} of {len(row.runs)}" for row in unfinished
         )
         notes.append(f"§ Some runs failed or were not made. Finished runs: {counts}.")
+    if unpaired := [row for row in rows if not all(run.paired for run in row.runs)]:
+        controls = "; ".join(
+            f"{row.name} {figure(run.position_only for run in row.finished)}" for row in unpaired
+        )
+        notes.append(
+            "¶ Stored runs whose pixels were split by another version of the rule, and so are not "
+            f"paired with the rest. {CONTROL} on their own pixels: {controls}."
+        )
     return notes
 
 

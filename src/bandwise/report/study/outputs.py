@@ -57,7 +57,9 @@ class _Part:
 
 def _warning(comparison: Comparison) -> str | None:
     means = [
-        np.mean([a.overall for a in row.accuracies]) for row in comparison.rows if row.finished
+        np.mean([a.overall for a in row.accuracies])
+        for row in comparison.rows
+        if row.finished and all(run.paired for run in row.runs)
     ]
     control = np.mean([accuracy.overall for accuracy in comparison.control])
     best = max(means, default=None)

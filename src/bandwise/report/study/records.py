@@ -11,7 +11,7 @@ from bandwise.report.study.results import Row, Run, StudyResults
 
 Record = dict[str, Any]
 
-_FACTS = (
+FACTS = (
     "validation_accuracy",
     "training_pixels",
     "validation_pixels",
@@ -52,7 +52,7 @@ def run_records(results: StudyResults) -> list[Record]:
             "kappa": run.accuracy and or_none(run.accuracy.kappa),
             "position_only_accuracy": run.position_only,
             "test_sampled": run.accuracy and run.sampled,
-            **{key: run.facts.get(key) for key in _FACTS},
+            **{key: run.facts.get(key) for key in FACTS},
             "base_model": row.model,
             "settings": run.settings or row.settings,
             "error": run.error,

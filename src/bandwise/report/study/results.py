@@ -36,6 +36,8 @@ class Run:
     position_only: float | None = None
     """On the pixels that this model scored."""
     sampled: bool = False
+    paired: bool = True
+    """False for a stored run on other pixels than those of its comparison."""
     facts: dict[str, Any] = field(default_factory=dict)
     """Sizes and times, under their names in results.csv."""
     settings: dict[str, Any] = field(default_factory=dict)

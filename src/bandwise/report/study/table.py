@@ -52,6 +52,7 @@ _LATEX = {
     "§": r"$\mathsection$",
     "≤": r"$\le$",
     "≥": r"$\ge$",
+    "¶": r"$\mathparagraph$",
     "†": r"$^\dagger$",
     "‡": r"$^\ddagger$",
     **{

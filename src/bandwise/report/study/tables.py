@@ -172,12 +172,12 @@ def _ablations(comparison: Comparison) -> Iterator[Table]:
             for key in dict.fromkeys(key for row in rows for key in row.settings)
         }
         varied = {key: [*cells, NONE] for key, cells in settings.items() if len(set(cells)) > 1}
-        reference = {run.number: run.accuracy for run in rows[0].runs if run.accuracy}
+        reference = {r.number: r.accuracy for r in rows[0].runs if r.accuracy and r.paired}
         changes = [
             figure(
                 run.accuracy.overall - reference[run.number].overall
                 for run in row.runs
-                if run.accuracy and run.number in reference
+                if run.accuracy and run.paired and run.number in reference
             )
             for row in rows[1:]
         ]

@@ -1,20 +1,18 @@
 """One fit, and the files that come of it. The same code runs here and on Dask's workers."""
 
-import hashlib
 import io
 import json
 import time
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bandwise import __version__
-from bandwise.arrays import Array, Mask
+from bandwise.arrays import Array
 from bandwise.data.cube import Cube
 from bandwise.data.labels import Labels
 from bandwise.errors import BandwiseError
@@ -25,61 +23,54 @@ from bandwise.models.file import model_bytes, model_from_bytes
 from bandwise.models.fitted import FittedModel, fit_model
 from bandwise.studies.embedding import embed
 from bandwise.studies.scenes import Scene
-from bandwise.studies.trials import Fold
+from bandwise.studies.trials import Fold, Pixels
 
 FIT, MODEL, MAP, FAILURE = "fit.json", "model.safetensors", "map.npz", "failure.json"
-CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINT, REQUEST = "checkpoint.safetensors", "request.json"
 
 
-@dataclass(frozen=True, eq=False)
-class Pixels:
-    """A fold's pixels in one role, or a sample of its test pixels."""
+class Request(NamedTuple):
+    """What a fit was made from. It is stored, so that any later release can recognise the fit."""
 
-    fold: Fold
-    role: int
-    size: int | None = None
-
-    @property
-    def sampled(self) -> bool:
-        return self.size is not None and self.size < self.fold.count(self.role)
-
-    def mask(self) -> Mask:
-        """Which of the role's pixels these are."""
-        if self.sampled:
-            return self.fold.sample(self.size or 0)
-        return np.ones(self.fold.count(self.role), bool)
-
-    def labels(self) -> Labels:
-        return self.fold.labels.take(np.flatnonzero(self.fold.roles == self.role)[self.mask()])
-
-    @cached_property
-    def digest(self) -> str:
-        return hashlib.sha256(self.labels().flat.astype("<i8").tobytes()).hexdigest()[:16]
+    cube: str
+    """The scene's `digest`."""
+    pixels: str
+    """The fold's `fitting_digest`."""
+    model: str
+    seed: int
+    code: str
+    """A digest of the model's source and defaults."""
+    settings: dict[str, Any]
+    """All of them, before fitting chose any."""
+    changed: list[str]
+    """The settings that differ from the defaults of that code."""
 
     @property
-    def file(self) -> str:
-        return f"predicted-{self.digest}.npz"
-
-    @property
-    def tsne_file(self) -> str:
-        return f"tsne-{self.digest}.npz"
+    def apart_from_settings(self) -> tuple[object, ...]:
+        return self.cube, self.pixels, self.model, self.seed, self.code
 
 
 @dataclass(eq=False)
-class Job:
+class Fit:
     key: str
     """A digest of all that the fit depends on."""
     title: str
     run: int
     scene: Scene
     fold: Fold
-    model: str
-    settings: dict[str, Any]
+    request: Request
+    given: dict[str, Any]
+    """The settings that the study gives."""
     keep_model: bool = False
     scored: dict[str, Pixels] = field(default_factory=dict)
     """With `embedded`, by the name of the file that holds the result."""
     embedded: dict[str, Pixels] = field(default_factory=dict)
     mapped: bool = False
+
+    def accepts(self, stored: Request, defaults: dict[str, Any]) -> bool:
+        """Whether they agree on each setting that the user gave, then or now."""
+        then, now = defaults | stored.settings, self.request.settings
+        return all(then.get(key) == now.get(key) for key in (*stored.changed, *self.given))
 
     @property
     def files(self) -> set[str]:
@@ -87,8 +78,8 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
-class Work:
-    """What is left to do of a job."""
+class Task:
+    """What is left to do of a fit, as a Dask worker can be sent it."""
 
     title: str
     model: str
@@ -123,22 +114,22 @@ def failure(title: str, error: Exception) -> bytes:
     return _json({"run": title, "error": message, "traceback": traceback.format_exception(error)})
 
 
-def _fit(cube: Cube, work: Work) -> tuple[FittedModel, bytes]:
+def _fit(cube: Cube, task: Task) -> tuple[FittedModel, bytes]:
     # A worker that cannot see the study's folder trains without a checkpoint.
-    checkpoint = work.checkpoint if work.checkpoint.parent.is_dir() else None
+    checkpoint = task.checkpoint if task.checkpoint.parent.is_dir() else None
     memory = fitting_limit(
-        work.memory, cube, work.model, work.settings, work.device, len(work.train)
+        task.memory, cube, task.model, task.settings, task.device, len(task.train)
     )
     training = Training(
-        cube, work.train, work.seed, work.device, memory, work.validation, checkpoint
+        cube, task.train, task.seed, task.device, memory, task.validation, checkpoint
     )
     start = time.perf_counter()
-    fitted = fit_model(work.model, training, work.settings)
+    fitted = fit_model(task.model, training, task.settings)
     return fitted, _json(
         {
-            "run": work.title,
-            "model": work.model,
-            "seed": work.seed,
+            "run": task.title,
+            "model": task.model,
+            "seed": task.seed,
             "seconds": time.perf_counter() - start,
             "version": __version__,
             "settings": fitted.settings,
@@ -147,32 +138,32 @@ def _fit(cube: Cube, work: Work) -> tuple[FittedModel, bytes]:
     )
 
 
-def _produce(cube: Cube, work: Work) -> Iterator[tuple[str, bytes]]:
-    if work.fitted is None:
-        fitted, record = _fit(cube, work)
+def _produce(cube: Cube, task: Task) -> Iterator[tuple[str, bytes]]:
+    if task.fitted is None:
+        fitted, record = _fit(cube, task)
         yield FIT, record
-        if work.keep_model:
+        if task.keep_model:
             yield MODEL, model_bytes(fitted)
     else:
-        fitted = model_from_bytes(work.fitted)
-        fitted.classifier.to(work.device)
-    for name, pixels in work.scored.items():
+        fitted = model_from_bytes(task.fitted)
+        fitted.classifier.to(task.device)
+    for name, pixels in task.scored.items():
         start = time.perf_counter()
         classes = fitted.score_pixels(cube, pixels.rows, pixels.columns).classes
         yield name, _arrays(start, ids=fitted.legend.to_ids(classes), rejected=classes < 0)
-    if work.mapped:
+    if task.mapped:
         start = time.perf_counter()
         ids = map_to_arrays(cube, fitted).ids
         yield MAP, _arrays(start, ids=ids)
-    for name, pixels in work.embedded.items():
+    for name, pixels in task.embedded.items():
         start = time.perf_counter()
-        points, chosen = embed(cube, fitted.classifier, pixels, work.seed)
+        points, chosen = embed(cube, fitted.classifier, pixels, task.seed)
         yield name, _arrays(start, points=points, chosen=chosen)
 
 
-def execute(cube: Cube, work: Work) -> Iterator[tuple[str, bytes]]:
+def execute(cube: Cube, task: Task) -> Iterator[tuple[str, bytes]]:
     """Yield each file's name and content as soon as it is made."""
     try:
-        yield from _produce(cube, work)
+        yield from _produce(cube, task)
     except Exception as error:  # noqa: BLE001  (whatever one model raises, the rest go on)
-        yield FAILURE, failure(work.title, error)
+        yield FAILURE, failure(task.title, error)
