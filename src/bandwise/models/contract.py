@@ -42,6 +42,8 @@ class Classifier(ABC):
     projection: Projection
     halo: int = 0
     padding: Padding = "constant"
+    classes: int | None = None
+    """How many classes it scores. Loading compares this with the file's legend."""
 
     def project(self, spectra: Floats) -> Floats:
         """(pixels, bands) to float32 (pixels, features)."""

@@ -18,6 +18,7 @@ from bandwise.data.legend import Legend
 from bandwise.data.training_pixels import TrainingPixels
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, atomic
+from bandwise.models.array_checks import FLOAT, StoredArrays, require
 from bandwise.models.contract import State
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import model_spec
@@ -102,6 +103,25 @@ def _check_header(header: dict[str, str], source: str) -> None:
         )
 
 
+def _check_agreement(model: FittedModel) -> None:
+    """Check the classifier, whose arrays agree with one another, against the header."""
+    bands, projection = model.bands, model.classifier.projection
+    require(
+        all(type(band) is int and 0 <= band < bands.count for band in bands.used)
+        and (bands.wavelengths_nm is None or len(bands.wavelengths_nm) == bands.count),
+        "list of bands is damaged",
+    )
+    for what, found, described in (
+        ("bands", len(projection.centre), len(bands.used)),
+        ("components", projection.features, model.settings.get("components")),
+        ("classes", model.classifier.classes, len(model.legend)),
+    ):
+        require(
+            None in (found, described) or found == described,
+            f"arrays are for {found} {what}, and its header describes {described}",
+        )
+
+
 def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> FittedModel:
     if _checksum(header.get("model", ""), arrays) != header.get("crc32"):
         raise BandwiseError(
@@ -109,14 +129,18 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
         )
     try:
         stored = json.loads(header["model"])
-        means, deviations = arrays.pop("cube.band_means"), arrays.pop("cube.band_deviations")
         bands: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value
             for key, value in stored["bands"].items()
         }
-        return FittedModel(
+        checked = StoredArrays(arrays, bands=len(bands["used"]))
+        means = checked.take("cube.band_means", FLOAT, "bands")
+        deviations = checked.take("cube.band_deviations", FLOAT, "bands")
+        model = FittedModel(
             name=stored["name"],
-            classifier=model_spec(stored["name"]).restore(State(stored["state"], arrays)),
+            classifier=model_spec(stored["name"]).restore(
+                State(stored["state"], checked.remaining)
+            ),
             legend=Legend.from_json(stored["classes"]),
             bands=BandSet(**bands),
             settings=stored["settings"],
@@ -126,9 +150,11 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
             band_means=means,
             band_deviations=deviations,
         )
+        _check_agreement(model)
+        return model
     except BandwiseError as error:
         raise BandwiseError(f"Cannot open {source}. {error}") from error
-    except (LookupError, TypeError, ValueError, RuntimeError, zlib.error) as error:
+    except (LookupError, AttributeError, TypeError, ValueError, RuntimeError, zlib.error) as error:
         raise BandwiseError(
             f"{source} does not hold the model that it describes ({error!r}). Fit it again."
         ) from error

@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.arrays import Floats, Integers, Mask
-from bandwise.errors import BandwiseError
+from bandwise.data.legend import MAX_CLASSES
 from bandwise.features.projection import Projection
+from bandwise.models.array_checks import StoredArrays, require, whole_number
 from bandwise.models.contract import Classifier, Fit, ModelSpec, Scores, State, Training
 from bandwise.models.pixelwise import (
     PAPER,
@@ -140,6 +141,8 @@ def _votes(trees: Trees, points: Floats, classes: int) -> Floats:
 
 
 class Forest(Classifier):
+    classes: int
+
     def __init__(self, projection: Projection, trees: Trees, classes: int) -> None:
         self.projection, self.trees, self.classes = projection, trees, classes
 
@@ -157,22 +160,41 @@ class Forest(Classifier):
 
 
 def _restore(state: State) -> Forest:
-    trees = Trees(*(state.arrays[name] for name in Trees._fields))
-    forest = Forest(Projection.from_arrays(state.arrays), trees, state.values["classes"])
-    # The compiled loop checks no index, and ends only if children follow their parents.
-    nodes = len(trees.right)
-    indices = (trees.roots, trees.feature, trees.right, trees.first_vote, trees.vote_class)
-    if not (
-        all(array.dtype.kind == "u" for array in indices)
-        and len(trees.feature) == len(trees.threshold) == len(trees.first_vote) - 1 == nodes
-        and max(trees.roots.max(), trees.right.max()) < nodes
-        and ((trees.right == 0) | (trees.right > np.arange(nodes))).all()
-        and trees.feature.max() < forest.projection.features
-        and trees.first_vote.max() <= len(trees.vote_class) == len(trees.vote_share)
-        and trees.vote_class.max() < forest.classes
-    ):
-        raise BandwiseError("Its trees are damaged. Fit it again.")
-    return forest
+    stored = StoredArrays(state.arrays)
+    projection = stored.take_projection()
+    classes = whole_number(state.values, "classes", 2, MAX_CLASSES)
+    trees = Trees(
+        stored.take("roots", np.uint32, "trees"),
+        stored.take("feature", np.uint16, "nodes"),
+        stored.take("threshold", np.float32, "nodes"),
+        stored.take("right", np.uint32, "nodes"),
+        stored.take("first_vote", np.uint32, stored.sizes["nodes"] + 1),
+        stored.take("vote_class", np.uint16, "votes"),
+        stored.take("vote_share", np.float32, "votes"),
+    )
+    stored.require_all_taken()
+    require(_well_formed(trees, projection.features, classes), "trees are damaged")
+    return Forest(projection, trees, classes)
+
+
+def _well_formed(trees: Trees, features: int, classes: int) -> bool:
+    """The compiled loop checks no index, and ends only if children follow their parents."""
+    leaves = trees.right == 0
+    parents = np.flatnonzero(~leaves).astype(np.uint32)
+    roots_and_children = np.concatenate([trees.roots, parents + 1, trees.right[parents]])
+    roots_and_children.sort()
+    first, stop = trees.first_vote[:-1], trees.first_vote[1:]
+    return bool(
+        # Each node is either a root or the child of one parent.
+        np.array_equal(roots_and_children, np.arange(len(leaves), dtype=np.uint32))
+        and (trees.right[parents] > parents).all()
+        and trees.feature.max() < features
+        # The leaves, and no other nodes, share out all the votes.
+        and (first[0], stop[-1]) == (0, len(trees.vote_class))
+        and np.where(leaves, first < stop, first == stop).all()
+        and trees.vote_class.max() < classes
+        and trees.vote_share.min() > 0
+    )
 
 
 def grow(sample: Sample, count: int, rule: FeatureRule, seed: int) -> list[Trees]:

@@ -11,8 +11,9 @@ from torch import nn
 
 from bandwise import __version__
 from bandwise.data.cube import Cube
+from bandwise.data.legend import MAX_CLASSES
 from bandwise.errors import BandwiseError
-from bandwise.features.projection import Projection
+from bandwise.models.array_checks import StoredArrays, positive_number, whole_number
 from bandwise.models.contract import Fit, ModelSpec, State, Training
 from bandwise.models.devices import resolve_device
 from bandwise.models.network_classifier import WEIGHTS, NetworkClassifier
@@ -26,7 +27,7 @@ from bandwise.models.training.runtime import (
     seeded,
 )
 from bandwise.models.training.samples import read_samples
-from bandwise.models.training.settings import NetworkSettings, settings_class
+from bandwise.models.training.settings import MAX_PATCH, NetworkSettings, settings_class
 from bandwise.models.training.trainer import Trainer
 from bandwise.networks.spec import NetworkSpec, Preparation
 from bandwise.progress import log
@@ -191,14 +192,18 @@ def _fit(spec: NetworkSpec, training: Training, settings: NetworkSettings) -> Fi
 
 
 def _restore(spec: NetworkSpec, state: State) -> NetworkClassifier:
-    values, projection = state.values, Projection.from_arrays(state.arrays)
+    values, stored = state.values, StoredArrays(state.arrays)
+    projection = stored.take_projection(may_scale_bands=True)
+    patch = whole_number(values, "patch", 1, MAX_PATCH)
+    classes = whole_number(values, "classes", 2, MAX_CLASSES)
+    positive_number(values, "patch_bytes")
     settings = _settings_class(spec).parse(spec.name, values["options"])
     options = settings.options(spec.build) | values["prepared"]
-    module = _unfilled(spec, projection.features, values["patch"], values["classes"], options)
-    weights = {
-        name.removeprefix(WEIGHTS): torch.from_numpy(np.require(array, requirements=["A", "W"]))
-        for name, array in state.arrays.items()
-        if name.startswith(WEIGHTS)
-    }
+    module = _unfilled(spec, projection.features, patch, classes, options)
+    weights = {}
+    for name, unfilled in module.state_dict().items():
+        array = stored.take(WEIGHTS + name, unfilled.numpy().dtype, *unfilled.shape)
+        weights[name] = torch.from_numpy(np.require(array, requirements=["A", "W"]))
+    stored.require_all_taken()
     module.load_state_dict(weights, assign=True)
     return NetworkClassifier(module, projection, spec.padding, values)

@@ -36,6 +36,7 @@ class NetworkClassifier(Classifier):
         self.module = module.eval()
         self.projection, self.padding, self._values = projection, padding, values
         self.patch: int = values["patch"]
+        self.classes = values["classes"]
         self.halo = self.patch // 2
         self.device = next(module.parameters()).device.type
 

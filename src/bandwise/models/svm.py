@@ -10,6 +10,7 @@ from pydantic import Field
 from bandwise.arrays import Floats, Integers, Mask
 from bandwise.features.kernels import GaussianKernel
 from bandwise.features.projection import Projection
+from bandwise.models.array_checks import FLOAT, INTEGER, StoredArrays, positive_number, require
 from bandwise.models.contract import Classifier, Fit, ModelSpec, Scores, State, Training
 from bandwise.models.pixelwise import (
     PAPER,
@@ -37,6 +38,7 @@ class SvmSettings(PixelwiseSettings):
 class Svm(Classifier):
     def __init__(self, projection: Projection, machine: SupportVectors, sharpness: float) -> None:
         self.projection, self.machine, self.sharpness = projection, machine, sharpness
+        self.classes = machine.classes
 
     def score(self, features: Floats, valid: Mask, wanted: Mask) -> Scores:
         machine = self.machine
@@ -70,9 +72,20 @@ _ARRAYS = ("vectors", "counts", "weights", "intercepts")
 
 
 def _restore(state: State) -> Svm:
-    vectors, counts, weights, intercepts = (state.arrays[name] for name in _ARRAYS)
-    machine = SupportVectors(vectors, counts, weights, intercepts, state.values["gamma"])
-    return Svm(Projection.from_arrays(state.arrays), machine, state.values["sharpness"])
+    stored = StoredArrays(state.arrays)
+    projection = stored.take_projection()
+    counts = stored.take("counts", INTEGER, "classes")
+    classes, total = len(counts), sum(counts.tolist())
+    require(classes > 1 and counts.min() > 0, "counts of support vectors are damaged")
+    machine = SupportVectors(
+        stored.take("vectors", FLOAT, total, "features"),
+        counts,
+        stored.take("weights", np.float64, classes - 1, total),
+        stored.take("intercepts", np.float64, classes * (classes - 1) // 2),
+        positive_number(state.values, "gamma"),
+    )
+    stored.require_all_taken()
+    return Svm(projection, machine, positive_number(state.values, "sharpness"))
 
 
 def _search(sample: Sample, settings: SvmSettings, seed: int) -> tuple[float, float, float]:

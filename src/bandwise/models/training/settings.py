@@ -13,9 +13,11 @@ from bandwise.errors import BandwiseError
 from bandwise.models.settings import Settings
 from bandwise.networks.spec import NetworkSpec, Recipe
 
+MAX_PATCH = 255
+
 _SHARE = Field(ge=0, lt=1)
 _LIMITS = {
-    "patch": Field(ge=1, le=255),
+    "patch": Field(ge=1, le=MAX_PATCH),
     "components": Field(ge=1),
     "epochs": Field(ge=1),
     "batch_size": Field(ge=2),
