@@ -11,6 +11,7 @@ from bandwise.arrays import Array
 from bandwise.data.grid import Window
 from bandwise.data.legend import Legend
 from bandwise.errors import BandwiseError
+from bandwise.io.gdal_settings import gdal_options
 from bandwise.mapping.geotiff import (
     Raster,
     drafts,
@@ -130,7 +131,7 @@ def _write_png(path: Path, raster: Raster) -> None:
         if world_file:
             path.with_suffix(".wld").replace(path.with_suffix(".pgw"))
         # The quicker way to decode a PNG holds all of it.
-        with rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM=False):
+        with gdal_options(GDAL_PNG_WHOLE_IMAGE_OPTIM=False):
             verify(path, picture, picture.strips())
     if picture.classes:
         write_class_names(path, picture)

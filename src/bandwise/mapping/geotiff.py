@@ -3,7 +3,6 @@
 import errno
 import re
 import shutil
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
@@ -21,8 +20,10 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from bandwise.arrays import Array
 from bandwise.data.grid import Grid, Window
 from bandwise.data.legend import LabelClass
+from bandwise.io.gdal_settings import cache_limit, gdal_options
 from bandwise.mapping.overviews import commonest, mean
 from bandwise.parallel import thread_count
+from bandwise.quiet import ignoring_warnings
 
 _STRIP_PIXELS = 1 << 20
 _CACHE = 1 << 24
@@ -79,10 +80,9 @@ def drafts(beside: Path, size: int) -> Iterator[Path]:
         raise _incomplete(f"{size / 1e6:,.0f} MB are needed and {free / 1e6:,.0f} MB are free")
     with (
         TemporaryDirectory(prefix="draft-", dir=beside.parent) as folder,
-        rasterio.Env(
-            GDAL_CACHEMAX=_CACHE, GDAL_PAM_ENABLED=True, GDAL_DISABLE_READDIR_ON_OPEN=True
-        ),
-        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+        cache_limit(_CACHE),
+        gdal_options(GDAL_PAM_ENABLED=True, GDAL_DISABLE_READDIR_ON_OPEN=True),
+        ignoring_warnings(NotGeoreferencedWarning),
     ):
         try:
             yield Path(folder)

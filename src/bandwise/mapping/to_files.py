@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING, Any
 from urllib.request import Request, urlopen
 
 import numpy as np
-import rasterio
 
 from bandwise import __version__
 from bandwise.data.bands import spectral_shift
 from bandwise.data.cube import Cube
 from bandwise.data.grid import Window
 from bandwise.io.class_map import map_tags
+from bandwise.io.gdal_settings import cache_limit
 from bandwise.mapping.engine import Tiles, map_tiles
 from bandwise.mapping.formats import files_of, write_map
 from bandwise.mapping.geotiff import Raster, drafts, write_cog
@@ -204,7 +204,7 @@ def map_to_files(
             log.info(sentence)
             notes.append(sentence)
 
-    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE):
+    with cache_limit(GDAL_CACHE):
         matched = cube.matched(fitted.bands)
         note(*matched.matching_notes)
         if cube.fingerprint != fitted.trained.fingerprint:

@@ -2,9 +2,8 @@
 
 import os
 import re
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ import rasterio
 from affine import Affine
 from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
-from rasterio.env import get_gdal_config, set_gdal_config
+from rasterio.env import get_gdal_config
 from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 
 from bandwise.arrays import Array, Mask
@@ -25,8 +24,11 @@ from bandwise.io.cubes.axes import Axes, parse_axes
 from bandwise.io.cubes.packed import PIECE_BYTES, Packed
 from bandwise.io.cubes.raw import RawArray
 from bandwise.io.cubes.wavelengths import from_band_names, in_nanometres
+from bandwise.io.gdal_settings import cache_limit, gdal_options
+from bandwise.quiet import ignoring_warnings
 
 _DAMAGE = (RasterioError, CPLE_BaseError, CRSError, UnicodeError)
+# GDAL's cache would otherwise grow to 5 % of the machine's memory.
 _CACHE_BYTES = 1 << 26
 # Without these, GDAL waits for ever on a server that has stopped answering.
 _NETWORK = {
@@ -38,12 +40,22 @@ _NETWORK = {
 }
 
 
+def _timeouts(address: str) -> AbstractContextManager[None]:
+    """For a URL, the network options, with the host's own value wherever it has set one."""
+    if "://" not in address:
+        return nullcontext()
+    return gdal_options(
+        **{name: get_gdal_config(name, normalize=False) or ours for name, ours in _NETWORK.items()}
+    )
+
+
 def open_dataset(address: str, *, direct: bool = False) -> Any:
     try:
         with (
-            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+            ignoring_warnings(NotGeoreferencedWarning),
+            _timeouts(address),
             # An uncompressed TIFF then gives a window without passing whole blocks through a cache.
-            rasterio.Env(GTIFF_DIRECT_IO=direct),
+            gdal_options(GTIFF_DIRECT_IO=direct),
         ):
             return rasterio.open(address)
     except _DAMAGE as error:
@@ -74,6 +86,12 @@ def public(text: str) -> str:
     return re.sub(r"(://)(?:[^/\s]*@)?([^?\s]*)\S*", r"\1\2", text)
 
 
+def _value_bytes(dataset: Any) -> int:
+    return int(
+        dataset.width * dataset.height * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+    )
+
+
 def _is_whole_tiff(address: str, dataset: Any) -> bool:
     """Whether direct reading is safe: it takes the missing end of a file for data."""
     if dataset.driver != "GTiff" or dataset.compression or not Path(address).is_file():
@@ -84,8 +102,9 @@ def _is_whole_tiff(address: str, dataset: Any) -> bool:
         int(dataset.get_tag_item(f"BLOCK_{key}_{last}", "TIFF", bidx=dataset.count) or 0)
         for key in ("OFFSET", "SIZE")
     )
-    values = dataset.width * dataset.height * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
-    return bool(length and Path(address).stat().st_size >= max(start + length, values))
+    return bool(
+        length and Path(address).stat().st_size >= max(start + length, _value_bytes(dataset))
+    )
 
 
 class _Raster:
@@ -101,8 +120,10 @@ class _Raster:
             dataset = self._idle.pop()
         except IndexError:
             dataset = open_dataset(self._address, direct=self._direct)
+        limited = _value_bytes(dataset) > _CACHE_BYTES and "GDAL_CACHEMAX" not in os.environ
         try:
-            yield dataset
+            with _timeouts(self._address), cache_limit(_CACHE_BYTES) if limited else nullcontext():
+                yield dataset
         except _DAMAGE as error:
             raise _damaged(self._address, error) from error
         self._idle.append(dataset)
@@ -251,10 +272,7 @@ def takes_bands_in_order(address: str) -> bool:
 
 
 def open_gdal(name: str, address: str, variable: str | None = None, axes: Axes = None) -> Source:
-    for option, value in _NETWORK.items():
-        if "://" in address and get_gdal_config(option) is None:
-            set_gdal_config(option, value)
-    with open_dataset(address) as dataset:
+    with _timeouts(address), open_dataset(address) as dataset:
         listed = dataset.tags(ns="SUBDATASETS")
         parts = [listed[f"SUBDATASET_{n + 1}_NAME"] for n in range(len(listed) // 2)]
         if not dataset.count and parts:
@@ -265,8 +283,4 @@ def open_gdal(name: str, address: str, variable: str | None = None, axes: Axes =
             raise _damaged(address, error) from error
         if dataset.driver == "GTiff" and dataset.count == 1 and parts:
             source = _pages(source, parts, axes)
-    # GDAL's cache is shared by the process, and by default grows to 5 % of the machine's memory.
-    large = np.prod(source.shape, dtype=float) * source.dtype.itemsize > _CACHE_BYTES
-    if large and "GDAL_CACHEMAX" not in os.environ:
-        set_gdal_config("GDAL_CACHEMAX", min(get_gdal_config("GDAL_CACHEMAX"), _CACHE_BYTES))
     return source

@@ -1,6 +1,5 @@
 """Vector features with their attributes, from any OGR format or a GeoDataFrame."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +12,7 @@ from bandwise.arrays import Array
 from bandwise.data.legend import Colour
 from bandwise.errors import BandwiseError, unknown_name
 from bandwise.io.labels.styles import category_style
+from bandwise.quiet import ignoring_warnings
 
 MAX_FEATURES = 5_000_000
 
@@ -71,7 +71,7 @@ def vector_features(path: Path, layer: str | None) -> Features:
         _check_length(path)
     try:
         # Open rings and the like are counted in the audit.
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             layer = _choose_layer(path, layer)
             meta, numbers, shapes, columns = pyogrio.raw.read(
                 path, layer=layer, force_2d=True, return_fids=True, datetime_as_string=True

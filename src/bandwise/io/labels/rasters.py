@@ -1,7 +1,5 @@
 """Opening pictures and GDAL rasters as layers of class ids."""
 
-import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,27 +18,28 @@ from bandwise.errors import BandwiseError
 from bandwise.io.cubes.envi import check_size, layout
 from bandwise.io.cubes.envi_header import find_data, find_header, read_header
 from bandwise.io.cubes.gdal import georeference
+from bandwise.io.gdal_settings import gdal_options
 from bandwise.io.labels.arrays import array_raster, check_loadable
 from bandwise.io.labels.id_raster import TRANSPARENT, IdRaster
 from bandwise.io.labels.styles import raster_style
+from bandwise.quiet import ignoring_warnings
 
 _SELF_DESCRIBED = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".vrt", ".gis")
-_opening = threading.Lock()
 
 
 @contextmanager
-def _opened(path: Path, **settings: str) -> Iterator[Any]:
+def _opened(path: Path, **open_options: str) -> Iterator[Any]:
     """A handle for one read: threads need their own, and closing it empties GDAL's cache."""
     try:
-        # GDAL's short cuts through PNG and raw files take a truncated one without complaint.
-        with rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO", GDAL_ONE_BIG_READ="NO", **settings):
-            with (
-                _opening,
-                warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            ):
-                dataset = rasterio.open(path)
-            with dataset:
-                yield dataset
+        with (
+            # GDAL's short cuts through these formats take a truncated file without complaint.
+            gdal_options(
+                GDAL_PNG_WHOLE_IMAGE_OPTIM=False, GDAL_ONE_BIG_READ=False, GTIFF_DIRECT_IO=False
+            ),
+            ignoring_warnings(NotGeoreferencedWarning),
+            rasterio.open(path, **open_options) as dataset,
+        ):
+            yield dataset
     except (RasterioError, UnicodeError) as error:
         cause = str(error.__cause__ or error).rstrip(".")
         raise BandwiseError(
@@ -93,7 +92,8 @@ def _choose_bands(dataset: Any, count: int, layer: str | None, path: Path) -> li
 
 def _read(path: Path, bands: list[int], alpha: bool, window: Window) -> Array:
     part = tuple((span.start, span.stop) for span in window.slices)
-    with _opened(path, GDAL_GEOREF_SOURCES="NONE") as dataset:
+    # Reading the georeference again would be slow. With "@", a driver may ignore the option.
+    with _opened(path, **{"@GEOREF_SOURCES": "NONE"}) as dataset:
         planes: Array = dataset.read([*bands, dataset.count] if alpha else bands, window=part)
     values: Array = _packed(planes) if len(bands) == 3 else planes[0]
     return np.where(planes[-1] == 0, np.int32(TRANSPARENT), values) if alpha else values
