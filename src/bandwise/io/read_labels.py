@@ -1,13 +1,12 @@
 """Labels from any source, laid on a cube's grid and audited."""
 
-from collections.abc import Callable
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bandwise.arrays import Integers, Mask
 from bandwise.data import coordinates
 from bandwise.data.cube import Cube
 from bandwise.data.grid import Grid
@@ -17,6 +16,7 @@ from bandwise.errors import BandwiseError
 from bandwise.io.labels.id_raster import IdRaster
 from bandwise.io.labels.raster_labels import raster_labels
 from bandwise.io.labels.sources import open_source
+from bandwise.io.labels.valid_data import on_valid_data
 
 
 def read_labels(
@@ -27,6 +27,7 @@ def read_labels(
     group_field: str | None = None,
     layer: str | None = None,
     unlabelled: str | float | None = None,
+    room: float = math.inf,
 ) -> Labels:
     """Read labels onto the grid of `cube`, leaving out those on its no-data pixels.
 
@@ -34,20 +35,20 @@ def read_labels(
     a `Cube`, a `Grid`, or anything that `open_cube` takes. `label_field` and `group_field` name
     the attributes that hold the class and the group, `layer` the layer, array or band to read, and
     `unlabelled` the values that are no class: one, several with commas between, or "none".
+    Labels that would take more than `room` bytes to read raise `LabelMemoryError` instead.
     """
     if not isinstance(cube, Cube | Grid):
         from bandwise.io.open_cube import open_cube
 
         cube = open_cube(cube)
     grid = cube if isinstance(cube, Grid) else cube.grid
-    valid_at = None if isinstance(cube, Grid) else cube.valid_at
     source = labels_of_dataset(source, cube) or source
     if isinstance(source, Labels):
         if source.grid.shape != grid.shape or coordinates.offset(source.grid, grid) != (0, 0):
             raise BandwiseError(
                 f"{source.name} was read for another grid. Read the file again for this image."
             )
-        return _on_valid_data(replace(source, grid=grid), valid_at)
+        return _without_nodata(replace(source, grid=grid), cube)
 
     blanks = None if unlabelled is None else [text.strip() for text in str(unlabelled).split(",")]
     if blanks is not None and [text.lower() for text in blanks] == ["none"]:
@@ -58,10 +59,10 @@ def read_labels(
             raise BandwiseError(
                 f"{opened.name} is a raster, which has no fields. Leave out --group-field."
             )
-        return _on_valid_data(raster_labels(opened, grid, blanks), valid_at)
+        return _without_nodata(raster_labels(opened, grid, blanks, room), cube)
     from bandwise.io.labels.feature_labels import feature_labels
 
-    return feature_labels(opened, grid, valid_at, label_field, group_field, blanks or [])
+    return feature_labels(opened, cube, label_field, group_field, blanks or [], room)
 
 
 def labels_of_dataset(source: Any, cube: Cube | Grid) -> Labels | None:
@@ -89,17 +90,18 @@ def pair_labels(train: Labels, test: Labels) -> tuple[Labels, Labels]:
     return replace(train, legend=test.legend), replace(test.take(~shared), audit=audit)
 
 
-def _on_valid_data(labels: Labels, valid_at: Callable[[Integers, Integers], Mask] | None) -> Labels:
+def _without_nodata(labels: Labels, image: Cube | Grid) -> Labels:
     if not len(labels):
         raise BandwiseError(f"{labels.name} labels no pixel of the image. {labels.audit.notes[0]}")
-    if valid_at is None or (valid := valid_at(labels.rows, labels.columns)).all():
+    if (valid := on_valid_data(image, labels.rows, labels.columns)).all():
         return labels
     if not valid.any():
         raise BandwiseError(
             f"Every label in {labels.name} lies where the image has no data. "
             "Check that the two belong together, and any --mask."
         )
-    kept, lost = labels.take(valid), int((~valid).sum())
+    kept = labels.take(valid)
+    lost = len(labels) - len(kept)
     notes = [f"Left out {lost:,} labelled pixels where the image has no data."]
     legend = labels.legend.only(kept.ids)
     if emptied := [entry.name for entry in labels.legend if entry not in legend.classes]:

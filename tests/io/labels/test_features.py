@@ -203,3 +203,8 @@ def test_a_polygon_past_the_limit_is_refused_before_any_pixel_is_listed():
     assert len(read_labels(frame([block(90_000, 90_000, 9, 9)], label=[1]), grid)) == 81
     with pytest.raises(BandwiseError, match="10,000,000,000 pixels"):
         read_labels(frame([block(0, 0, 100_000, 100_000)], label=[1]), grid)
+
+
+def test_a_pixel_under_two_features_of_one_class_joins_the_leftmost():
+    labels = read_labels(frame([block(0, 2, 1, 3), block(0, 0, 1, 4)], label=["oak", "oak"]), GRID)
+    assert labels.groups.tolist() == [1, 1, 1, 1, 0]

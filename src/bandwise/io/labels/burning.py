@@ -1,5 +1,6 @@
 """From features to pixels, with work that follows the features and not the scene."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from bandwise.data.legend import MAX_LABELLED_PIXELS
 from bandwise.data.regions import ranges
 from bandwise.errors import BandwiseError
 from bandwise.io.labels.features import Features
+from bandwise.io.labels.memory import BYTES_PER_RUN, reading_memory, require_room
 
 _MAX_CROSSINGS = MAX_LABELLED_PIXELS // 2
 
@@ -32,7 +34,7 @@ class Burnt:
     notes: tuple[str, ...]
 
 
-def burn(features: Features, grid: Grid) -> Burnt:
+def burn(features: Features, grid: Grid, room: float = math.inf) -> Burnt:
     """A polygon covers the pixels whose centres it holds; a point or line, those it falls in."""
     geometries = features.geometries
     vertices, owners = shapely.get_coordinates(geometries, return_index=True)
@@ -62,7 +64,7 @@ def burn(features: Features, grid: Grid) -> Burnt:
         points, which = shapely.get_coordinates(parts[~areas], return_index=True)
         runs = [
             _point_runs(points, whose[~areas][which], grid),
-            _polygon_runs(parts[areas], whose[areas], grid, features.name),
+            _polygon_runs(parts[areas], whose[areas], grid, features.name, room),
         ]
         # A polygon may lie on the image and hold no pixel's centre.
         idle = ~np.isin(whose, runs[1][0])
@@ -87,7 +89,9 @@ def _point_runs(points: Floats, owners: Integers, grid: Grid) -> Integers:
     return np.stack([owners, rows, columns, np.ones_like(rows)])[:, inside]
 
 
-def _polygon_runs(polygons: Array, owners: Integers, grid: Grid, name: str) -> Integers:
+def _polygon_runs(
+    polygons: Array, owners: Integers, grid: Grid, name: str, room: float
+) -> Integers:
     """Scan every polygon at once: where its edges cross a row's centre line, runs start and end.
 
     Unlike burning into an image, this keeps each of several polygons that cover one pixel.
@@ -105,11 +109,15 @@ def _polygon_runs(polygons: Array, owners: Integers, grid: Grid, name: str) -> I
     upwards = points[edges, 1] > points[edges + 1, 1]
     (x0, y0), (x1, y1) = points[edges + upwards].T, points[edges + ~upwards].T
     first, stop = (np.clip(np.ceil(y - 0.5), 0, grid.rows).astype(np.int64) for y in (y0, y1))
-    if (stop - first).sum() > _MAX_CROSSINGS:
+    if (crossings := int((stop - first).sum())) > _MAX_CROSSINGS:
         raise BandwiseError(
             f"The outlines in {name} cross rows of pixels more than the limit of "
             f"{_MAX_CROSSINGS:,} times. Simplify them, or use fewer."
         )
+    if BYTES_PER_RUN * (runs := crossings // 2) > room:
+        # The pixels cannot even be counted, so their number is judged from the polygons' areas.
+        pixels = int(np.minimum(shapely.area(polygons), grid.window.pixels).sum()) + runs
+        require_room(name, reading_memory(grid, pixels, runs), room)
     edge, rows = np.repeat(np.arange(len(edges)), stop - first), ranges(first, stop - first)
     x = x0[edge] + (rows + 0.5 - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
     columns = np.clip(np.floor(x + 0.5), 0, grid.columns).astype(np.int64)

@@ -1,32 +1,34 @@
 """Labels from vector features, with an account of every feature that was not used."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bandwise.arrays import Integers, Mask
+from bandwise.data.cube import Cube
 from bandwise.data.grid import Grid
 from bandwise.data.labels import Audit, Labels
 from bandwise.data.legend import MAX_LABELLED_PIXELS
 from bandwise.data.matching import listed
-from bandwise.data.regions import connected_regions, ranges
+from bandwise.data.regions import connected_regions, ranges, run_starts
 from bandwise.errors import BandwiseError
 from bandwise.io.labels.burning import burn
 from bandwise.io.labels.class_field import Column, read_classes
 from bandwise.io.labels.features import Features
+from bandwise.io.labels.memory import reading_memory, require_room
+from bandwise.io.labels.valid_data import on_valid_data
 
 _NAMED_IN_JSON = 1_000
 
 
 def feature_labels(
     features: Features,
-    grid: Grid,
-    valid_at: Callable[[Integers, Integers], Mask] | None,
+    image: Cube | Grid,
     field: str | None,
     group_field: str | None,
     unlabelled: list[str],
+    room: float,
 ) -> Labels:
-    burnt = burn(features, grid)
+    grid = image if isinstance(image, Grid) else image.grid
+    burnt = burn(features, grid, room)
     group_field = group_field and features.field_named(group_field)
     classes = read_classes(features, field, group_field, unlabelled)
     total = len(features.geometries)
@@ -34,43 +36,46 @@ def feature_labels(
     def holds(owners: Integers) -> Mask:
         return np.bincount(owners, minlength=total) > 0
 
-    # Sorting runs instead of pixels leaves the pixels in order, unless runs overlap.
+    # All the work is done on runs of pixels, which are far fewer than the pixels.
     wanted = np.flatnonzero(classes.labelled[burnt.owners])
     starts = burnt.rows[wanted] * grid.columns + burnt.starts[wanted]
     order = np.argsort(starts, kind="stable")
-    starts, lengths, run_owners = (
-        starts[order],
-        burnt.lengths[wanted[order]],
-        burnt.owners[wanted[order]],
-    )
+    starts, wanted = starts[order], wanted[order]
+    lengths, owners = burnt.lengths[wanted], burnt.owners[wanted]
     if lengths.sum() > MAX_LABELLED_PIXELS:
         raise BandwiseError(
             f"{features.name} covers {lengths.sum():,} pixels, past the limit of "
             f"{MAX_LABELLED_PIXELS:,}. Label a sample of the scene."
         )
-    flat, owners = ranges(starts, lengths), np.repeat(run_owners, lengths)
-    undisputed = holds(run_owners)
-    disputing, disputed = np.zeros(total, bool), 0
-    kept: Mask | None = None
-    if ((starts + lengths)[:-1] > starts[1:]).any():
-        order = np.argsort(flat, kind="stable")
-        flat, owners = flat[order], owners[order]
-        kept = np.append(True, flat[1:] != flat[:-1])
-        pixel, ids = np.cumsum(kept) - 1, classes.ids[owners]
-        clash = np.zeros(pixel[-1] + 1, bool)
-        clash[pixel[1:][~kept[1:] & (ids[1:] != ids[:-1])]] = True
-        disputed, agreed = int(clash.sum()), ~clash[pixel]
-        disputing = holds(owners[~agreed])
-        flat, owners, kept = flat[agreed], owners[agreed], kept[agreed]
-        undisputed = holds(owners)
-    rows, columns = np.divmod(flat, grid.columns)
-    valid = (
-        np.ones(len(flat), bool) if valid_at is None or not len(flat) else valid_at(rows, columns)
-    )
-    used = undisputed if valid.all() else holds(owners[valid])
-    on_nodata = int((~valid if kept is None else kept & ~valid).sum())
-    if not (kept := valid if kept is None else kept & valid).all():
-        rows, columns, owners = rows[kept], columns[kept], owners[kept]
+    # Cut each run wherever another begins or ends, so that any two coincide or share no pixel.
+    cuts = np.sort(np.concatenate([starts, starts + lengths]), kind="stable")
+    cuts = cuts[run_starts(cuts)]
+    first_cut = np.searchsorted(cuts, starts)
+    parts = np.searchsorted(cuts, starts + lengths) - first_cut
+    pixels = min(int(lengths.sum()), grid.window.pixels)
+    require_room(features.name, reading_memory(grid, pixels, int(parts.sum())), room)
+    # From here on a run is a position in `cuts`, listed once for each feature that covers it.
+    runs, owners = ranges(first_cut, parts), np.repeat(owners, parts)
+    starts, lengths = cuts[:-1], np.diff(cuts)
+
+    # Of several features that cover a run, the leftmost owns it, unless their classes differ.
+    covered, first_listed = np.unique(runs, return_index=True)
+    owner = np.zeros(len(starts), np.int64)
+    owner[covered] = owners[first_listed]
+    clash = np.zeros(len(starts), bool)
+    clash[runs[classes.ids[owners] != classes.ids[owner[runs]]]] = True
+    disputed = int(lengths[clash].sum())
+    disputing, undisputed = holds(owners[clash[runs]]), holds(owners[~clash[runs]])
+
+    kept = covered[~clash[covered]]
+    rows, columns, counts = _valid_pixels(image, grid, starts[kept], lengths[kept])
+    on_nodata = int(lengths[kept].sum()) - len(rows)
+    has_data = np.zeros(len(starts), bool)
+    has_data[kept] = counts > 0
+    used = holds(owners[has_data[runs]])
+
+    def per_pixel(per_feature: Integers) -> Integers:
+        return np.repeat(per_feature[owner[kept]], counts)
 
     audit = Audit((*features.notes, *classes.notes, *burnt.notes)).plus(
         f"Used {used.sum():,} of {total:,} {'pixels' if features.by_region else 'features'}"
@@ -115,15 +120,31 @@ def feature_labels(
     if emptied := sorted(set(classes.legend.names) - set(legend.names)):
         audit = audit.plus(f"No usable pixel is left of: {listed(emptied)}.")
 
-    ids = classes.ids[owners]
-    groups = connected_regions(rows, columns, ids) if features.by_region else owners
+    ids = per_pixel(classes.ids.astype(legend.dtype))
+    if features.by_region:
+        groups = connected_regions(rows, columns, ids)
+    else:
+        groups = per_pixel(np.arange(total, dtype=np.int32))
     if group_field:
         column = Column.of(features.attributes[group_field])
-        codes = column.codes[owners]
-        groups = np.where(codes < 0, len(column.values) + groups, codes)
+        codes = per_pixel(column.codes.astype(np.int32))
+        groups += len(column.values)
+        np.copyto(groups, codes, where=codes >= 0)
         audit = audit.plus(f"Groups come from the field {group_field!r}.", group_field=group_field)
         audit = tell(
             "features_without_group", used & (column.codes < 0), "No group, so each is its own"
         )
     audit = audit.plus(named=named)
     return Labels(rows, columns, ids, groups, legend, grid, features.name, features.files, audit)
+
+
+def _valid_pixels(
+    image: Cube | Grid, grid: Grid, starts: Integers, lengths: Integers
+) -> tuple[Integers, Integers, Integers]:
+    """The rows and columns of the runs' pixels that have data, and how many each run has."""
+    down, across = (part.astype(np.int32) for part in np.divmod(starts, grid.columns))
+    rows, columns = np.repeat(down, lengths), ranges(across, lengths)
+    if (valid := on_valid_data(image, rows, columns)).all():
+        return rows, columns, lengths
+    counts = np.add.reduceat(valid, np.cumsum(lengths) - lengths, dtype=np.int32)
+    return rows[valid], columns[valid], counts

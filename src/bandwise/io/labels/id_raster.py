@@ -12,6 +12,7 @@ from bandwise.arrays import Array, Integers, Mask
 from bandwise.data import coordinates
 from bandwise.data.grid import Grid, Window
 from bandwise.data.legend import MAX_ID, Colour
+from bandwise.data.regions import PIECE
 from bandwise.errors import BandwiseError
 from bandwise.parallel import chunks, thread_count, thread_map
 
@@ -107,7 +108,10 @@ class IdRaster:
     def over(
         self, grid: Grid, window: Window, wanted: Callable[[Array], Mask]
     ) -> Iterator[tuple[Integers, Integers, Array]]:
-        """The (rows, columns, values) of wanted values in a grid's window, by nearest neighbour."""
+        """The (rows, columns, values) of wanted values in a grid's window, by nearest neighbour.
+
+        They come in small pieces, and the pixels of any one row come from left to right.
+        """
         shift = coordinates.offset(self.grid, grid)
         if shift is not None:
             shared = Window(
@@ -115,13 +119,11 @@ class IdRaster:
             )
             if (shared := shared.clipped(self.grid.window)).pixels:
                 for tile, values in self.tiles(shared):
-                    found = np.flatnonzero(wanted(values))
-                    rows, columns = np.divmod(found, tile.columns)
-                    yield (
-                        rows + (tile.row + shift[0]),
-                        columns + (tile.column + shift[1]),
-                        values.ravel()[found],
-                    )
+                    top, left, flat = tile.row + shift[0], tile.column + shift[1], values.ravel()
+                    for piece in chunks(len(flat), PIECE):
+                        found = piece.start + np.flatnonzero(wanted(flat[piece]))
+                        rows, columns = np.divmod(found, tile.columns)
+                        yield rows + top, columns + left, flat[found]
             return
         window = window.clipped(coordinates.footprint(self.grid.window, self.grid, grid))
         for tile in window.tiles(512, 512):
@@ -146,4 +148,4 @@ class IdRaster:
                     "name it with --unlabelled; if the file was resampled, do that again by "
                     "nearest neighbour."
                 )
-        return values.astype(np.int64)
+        return values.astype(np.int32)

@@ -14,12 +14,15 @@ from bandwise.data.matching import means_no_class
 from bandwise.data.regions import connected_regions, distinct
 from bandwise.errors import BandwiseError
 from bandwise.io.labels.id_raster import TRANSPARENT, IdRaster
+from bandwise.io.labels.memory import reading_memory, require_room
 from bandwise.io.labels.styles import parse_colour
 
 _WHITE, _GREY = 0xFFFFFF, 0x010101
 
 
-def raster_labels(raster: IdRaster, grid: Grid, unlabelled: list[str] | None) -> Labels:
+def raster_labels(
+    raster: IdRaster, grid: Grid, unlabelled: list[str] | None, room: float
+) -> Labels:
     """`unlabelled` lists the user's values that are no class; None leaves the choice here."""
     raster.check_fits(grid)
     if raster.coloured and all(
@@ -40,7 +43,7 @@ def raster_labels(raster: IdRaster, grid: Grid, unlabelled: list[str] | None) ->
             kept &= values != value
         return kept
 
-    rows, columns, ids = _collect(raster, grid, labelled)
+    rows, columns, ids = _collect(raster, grid, labelled, room)
     present = distinct(ids)
     if len(present) > (256 if raster.coloured else MAX_CLASSES):
         raise BandwiseError(
@@ -48,7 +51,8 @@ def raster_labels(raster: IdRaster, grid: Grid, unlabelled: list[str] | None) ->
             "Check that it is the label file, and that it was saved without smoothing or JPEG loss."
         )
     if raster.coloured:
-        ids = np.searchsorted(present, ids) + 1
+        ids = np.searchsorted(present, ids)
+        ids += 1
         packed = dict(enumerate(present.tolist(), 1))
         legend = Legend.of(
             packed,
@@ -58,6 +62,8 @@ def raster_labels(raster: IdRaster, grid: Grid, unlabelled: list[str] | None) ->
         )
     else:
         legend = Legend.of(present, raster.names, raster.colours)
+    ids = ids.astype(legend.dtype) if len(legend) else ids
+    _sort_by_row(rows, columns, ids)
 
     shown = [_show(value, raster) for value in blank]
     audit = Audit().plus(
@@ -115,22 +121,34 @@ def _usual_blanks(raster: IdRaster) -> tuple[list[float], str]:
 
 
 def _collect(
-    raster: IdRaster, grid: Grid, labelled: Callable[[Array], Mask]
+    raster: IdRaster, grid: Grid, labelled: Callable[[Array], Mask], room: float
 ) -> tuple[Integers, Integers, Integers]:
-    flats: list[Integers] = [np.empty(0, np.int64)]
-    parts, count = flats.copy(), 0
+    """The rows, columns and values of the labelled pixels, as int32, tile after tile."""
+    # These grow in place, whereas joining a list of pieces would hold everything twice.
+    table, count = (bytearray(), bytearray(), bytearray()), 0
     for rows, columns, values in raster.over(grid, grid.window, labelled):
         if (count := count + len(values)) > MAX_LABELLED_PIXELS:
             raise BandwiseError(
                 f"{raster.name} labels more than the limit of {MAX_LABELLED_PIXELS:,} pixels. "
                 "If a value is the background, name it with --unlabelled; else label a sample."
             )
-        flats.append(rows * grid.columns + columns)
-        parts.append(raster.whole_numbers(values))
-    flat = np.concatenate(flats)
-    order = np.argsort(flat, kind="stable")
-    rows, columns = np.divmod(flat[order], grid.columns)
-    return rows, columns, np.concatenate(parts)[order]
+        # Once the room is used up, only the count goes on, for the refusal to state.
+        if reading_memory(grid, count) <= room:
+            for column, piece in zip(
+                table, (rows, columns, raster.whole_numbers(values)), strict=True
+            ):
+                column.extend(piece.astype(np.int32).data)
+    require_room(raster.name, reading_memory(grid, count), room)
+    rows, columns, values = (np.frombuffer(column, np.int32) for column in table)
+    return rows, columns, values
+
+
+def _sort_by_row(rows: Integers, columns: Integers, ids: Integers) -> None:
+    """Put the pixels of tiles that lay side by side into row-major order, in place."""
+    if (rows[1:] < rows[:-1]).any():
+        order = np.argsort(rows, kind="stable")
+        for column in (rows, columns, ids):
+            column[:] = column[order]
 
 
 def _count_off_image(
