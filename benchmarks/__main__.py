@@ -22,12 +22,12 @@ import rasterio
 
 import bandwise
 from bandwise.assess.area import mapped_areas
-from bandwise.assess.splits import make_split
 from bandwise.io.class_map import open_map
 from bandwise.models.registry import model_spec
 from bandwise.report.classification import write_report
 from benchmarks import auto_scenes, labels, peers, readers
 from benchmarks.common import best_times, print_table
+from tests.scenes import make_split
 
 # Rows, columns, bands, classes, and the side and number per class of the labelled squares.
 SCENES = {"small": (131, 187, 57, 5, 5, 8), "large": (1103, 761, 113, 23, 7, 12)}

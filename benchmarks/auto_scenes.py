@@ -66,6 +66,28 @@ def laboratory(side=100, bands=100, classes=5, contrast=0.03, seed=0):
     return _with_noise(rng, cube, 0.05), truth + 1
 
 
+def swatches(side=100, classes=4, seed=0):
+    """Mixed grains, and a labelled swatch of each kind along the top: (cube, truth, labels)."""
+    cube, truth = laboratory(side, classes=classes, contrast=0.025, seed=seed)
+    labels = np.zeros_like(truth)
+    for value in range(1, classes + 1):
+        swatch = np.s_[:12, 15 * value - 12 : 15 * value]
+        cube[swatch] = cube[12:][truth[12:] == value][:144].reshape(12, 12, -1)
+        truth[swatch] = labels[swatch] = value
+    return cube, truth, labels
+
+
+def greys(side=80, bands=40, seed=0):
+    """Three classes of one colour that differ in brightness alone, and a fourth of another."""
+    rng = np.random.default_rng(seed)
+    regions = _regions(rng, (side, side), 10)
+    truth = rng.permutation(np.arange(regions.max() + 1) % 4)[regions]
+    spectra = (1 + _curves(rng, 2, bands, 0.15))[[0, 0, 0, 1]] * np.c_[[0.5, 0.75, 1, 0.75]]
+    cube = spectra[truth] * rng.lognormal(0, 0.03, (side, side, 1))
+    cube *= rng.normal(1, 0.03, cube.shape)
+    return cube.astype(np.float32), truth + 1
+
+
 def points(truth, per_class, seed=0):
     """Labels at random pixels."""
     rng = np.random.default_rng(seed)

@@ -15,12 +15,9 @@ import numpy as np
 import psutil
 
 import bandwise
-from bandwise.assess.splits import make_split
-from bandwise.mapping.engine import map_to_arrays
-from bandwise.models.contract import Training
-from bandwise.models.fitted import fit_model
 from benchmarks import auto_scenes as scenes
 from benchmarks.common import best_times, indian_pines, large_cube, print_table
+from tests.scenes import make_split
 
 FOREST_PIXELS = 100_000
 """The forest's time is linear in pixels, so it maps this many and the time is scaled."""
@@ -36,10 +33,10 @@ def mapping():
     # A forest of 10 % is the faster rival: on every label its trees are deeper.
     forest = RandomForestClassifier(500, n_jobs=-1, random_state=0)
     forest.fit(pines.read()[tenth.rows, tenth.columns], tenth.ids)
-    models = [fit_model("auto", Training(pines, train), {}) for train in (tenth, labels)]
+    models = [bandwise.fit(pines, train) for train in (tenth, labels)]
     sample, *times = best_times(
         lambda: forest.predict(spectra[:FOREST_PIXELS]),
-        *(lambda model=model: map_to_arrays(cube, model) for model in models),
+        *(lambda model=model: model.predict(cube) for model in models),
         repeats=2,
     )
     rival = sample * len(spectra) / FOREST_PIXELS
@@ -52,12 +49,10 @@ def mapping():
 
 def fit():
     cube, labels = indian_pines()
-    tenth = Training(cube, make_split(cube, labels, "random:10%")[0].train)
-    own, whole = best_times(
-        lambda: fit_model("auto", tenth, {}), lambda: fit_model("auto", Training(cube, labels), {})
-    )
-    fit_model("hybridsn-mish", tenth, {"epochs": 1})  # Its imports are not its fit.
-    (rival,) = best_times(lambda: fit_model("hybridsn-mish", tenth, {}), repeats=1)
+    tenth = make_split(cube, labels, "random:10%")[0].train
+    own, whole = best_times(lambda: bandwise.fit(cube, tenth), lambda: bandwise.fit(cube, labels))
+    bandwise.fit(cube, tenth, "hybridsn-mish", epochs=1)  # Its imports are not its fit.
+    (rival,) = best_times(lambda: bandwise.fit(cube, tenth, "hybridsn-mish"), repeats=1)
     print_table(
         ["auto on 10 %, s", "Modified HybridSN, s", "Ratio", "auto on every label, s"],
         [[f"{own:.2f}", f"{rival:.1f}", f"{rival / own:.0f}", f"{whole:.2f}"]],
@@ -72,7 +67,7 @@ def _fit_many(folder, count):
         bandwise.read_labels(truth * mask, cube)
         for mask in (turns < 50, turns < count, turns >= truth.size - 100_000)
     )
-    fit_model("auto", Training(cube, few), {})  # Loads compiled code and the cube's statistics.
+    bandwise.fit(cube, few)  # Loads compiled code and the cube's statistics.
     peak, done = [0], threading.Event()
 
     def watch():
@@ -81,10 +76,10 @@ def _fit_many(folder, count):
 
     threading.Thread(target=watch, daemon=True).start()
     start = time.perf_counter()
-    model = fit_model("auto", Training(cube, train), {})
+    model = bandwise.fit(cube, train)
     seconds = time.perf_counter() - start
     done.set()
-    ids = model.legend.to_ids(model.score_pixels(cube, test.rows, test.columns).classes)
+    ids = model.predict(cube)[test.rows, test.columns]
     return seconds, peak[0], (ids == test.ids).mean()
 
 

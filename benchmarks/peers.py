@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 from spectral import envi
 from torch.utils.data import DataLoader, TensorDataset
 
-from bandwise.assess.splits import thin
+from bandwise.assess.draws import thin
 from bandwise.models.forest import TREE_GRID
 from bandwise.models.registry import model_spec
 from bandwise.models.svm import C_GRID, GAMMA_GRID

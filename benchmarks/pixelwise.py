@@ -10,9 +10,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import SVC
 
 import bandwise
-from bandwise.assess.splits import make_split
-from bandwise.models.neighbourhoods import features_at
 from benchmarks.common import best_times, indian_pines, large_cube, print_table
+from tests.scenes import make_split
 
 
 def compare(name, cube, repeats):
@@ -25,7 +24,7 @@ def compare(name, cube, repeats):
         peer = SVC(C=model.settings["C"], gamma=model.settings["gamma"])
     else:
         peer = RandomForestClassifier(500, random_state=0, n_jobs=-1)
-    peer.fit(features_at(scene, project, train.rows, train.columns), train.ids)
+    peer.fit(project(scene.spectra_at(train.rows, train.columns)[0]), train.ids)
     maps = {}
 
     def ours():

@@ -12,7 +12,8 @@ from torch.utils.data import DataLoader, TensorDataset
 from torch.utils.flop_counter import FlopCounterMode
 
 import bandwise
-from bandwise.models.contract import Training
+from bandwise.data.training_set import TrainingSet
+from bandwise.models.contract import FitOptions
 from bandwise.models.registry import model_spec
 from bandwise.networks.layers.convolution import Conv3d
 from bandwise.networks.layers.linear import Linear
@@ -63,7 +64,12 @@ def measure(name, cube, labels, arguments, rate):
     plain = partial(plain_loop, network, DataLoader(data, batch, shuffle=True), settings)
     ours, theirs = np.min(
         [
-            (spec.fit(Training(cube, chosen), settings).details["training_seconds"], plain())
+            (
+                spec.fit(TrainingSet.of([cube], [chosen]), settings, FitOptions()).details[
+                    "training_seconds"
+                ],
+                plain(),
+            )
             for _ in range(arguments.repeats)
         ],
         axis=0,

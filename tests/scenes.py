@@ -1,6 +1,9 @@
-"""Small synthetic scenes."""
+"""Small synthetic scenes, and a short way to split one."""
 
 import numpy as np
+
+from bandwise.assess.splits import parse_split
+from bandwise.data.training_set import TrainingSet
 
 
 def fields(rows=48, columns=60, bands=24, classes=4, side=12, noise=0.03, seed=0):
@@ -15,3 +18,7 @@ def fields(rows=48, columns=60, bands=24, classes=4, side=12, noise=0.03, seed=0
     margin = side // 4
     inner = (down % side >= margin) & (across % side >= margin)
     return cube.astype(np.float32), np.where(inner, truth + 1, 0).astype(np.uint8)
+
+
+def make_split(cube, labels, rule="spatial", *, gap=None, seed=0):
+    return parse_split(rule, gap).divide(TrainingSet.of([cube], [labels]), seed)

@@ -10,7 +10,8 @@ from torch import nn
 import bandwise
 from bandwise.data.labels import Labels
 from bandwise.data.legend import Legend
-from bandwise.models.contract import Training
+from bandwise.data.training_set import TrainingSet
+from bandwise.models.contract import FitOptions
 from bandwise.models.neighbourhoods import neighbourhoods
 from bandwise.models.network import as_model_spec
 from bandwise.networks.spec import NetworkSpec, Recipe
@@ -66,22 +67,22 @@ def training(**scene):
     cube, (rows, columns) = bandwise.open_cube(values), np.nonzero(ids)
     ids = ids[rows, columns].astype(np.int64)
     # Built by hand, so that the GPU tests also run on a host with no geospatial library.
-    return Training(cube, Labels(rows, columns, ids, ids, Legend.of(ids), cube.grid))
+    return TrainingSet.of([cube], [Labels(rows, columns, ids, ids, Legend.of(ids), cube.grid)])
 
 
-def fit(data=None, build=Small, **settings):
+def fit(data=None, build=Small, options=None, **settings):
     model = as_model_spec(replace(SMALL, build=build))
     data, parsed = data or training(), model.settings.parse("small", settings)
-    model.check(data.cube, parsed)
-    return model.fit(data, parsed)
+    model.check(data.scene, parsed)
+    return model.fit(data, parsed, options or FitOptions())
 
 
-def whole_scene(classifier, cube):
+def whole_scene(classifier, scene):
     """The arguments of `score` for every pixel."""
-    rows, columns = np.indices(cube.grid.shape).reshape(2, -1)
+    rows, columns = np.indices(scene.grid.shape).reshape(2, -1)
     halo, padding = classifier.halo, classifier.padding
-    (part,) = neighbourhoods(cube, classifier.project, rows, columns, halo, padding)
-    return part.features, part.valid, part.wanted
+    ((_, part),) = neighbourhoods(scene, classifier.project, rows, columns, halo, padding)
+    return part
 
 
 def same_weights(first, second):

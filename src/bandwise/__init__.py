@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 from bandwise.errors import BandwiseError
 
 if TYPE_CHECKING:
+    from bandwise.assess.assessment import Assessment as Assessment
+    from bandwise.data.cube import Cube as Cube
+    from bandwise.data.labels import Labels as Labels
     from bandwise.io.open_cube import open_cube as open_cube
     from bandwise.io.read_labels import read_labels as read_labels
     from bandwise.models.registry import create_network as create_network
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from bandwise.networks.spec import Recipe as Recipe
     from bandwise.studies.run import study as study
     from bandwise.workflows.classify import classify as classify
+    from bandwise.workflows.cross_validate import cross_validate as cross_validate
     from bandwise.workflows.evaluate import evaluate as evaluate
     from bandwise.workflows.export import export as export
     from bandwise.workflows.info import info as info
@@ -28,12 +32,16 @@ __version__ = "0.1.0"
 
 # Public names load on first use, so that the command line starts without NumPy or PyTorch.
 _HOMES = {
+    "Assessment": "assess.assessment",
+    "Cube": "data.cube",
+    "Labels": "data.labels",
     "Model": "workflows.model",
     "Result": "workflows.result",
     "NetworkSpec": "networks.spec",
     "Recipe": "networks.spec",
     "classify": "workflows.classify",
     "create_network": "models.registry",
+    "cross_validate": "workflows.cross_validate",
     "evaluate": "workflows.evaluate",
     "export": "workflows.export",
     "fit": "workflows.model",

@@ -8,10 +8,12 @@ from scipy.spatial.distance import cdist
 
 import bandwise
 from bandwise.assess.controls import position_only
+from bandwise.assess.draws import thin
 from bandwise.assess.gap import correlation_range
 from bandwise.assess.groups import NEVER_TESTED, deal_folds, merge_groups
-from bandwise.assess.splits import Rule, given_split, make_split, thin
-from tests.scenes import fields
+from bandwise.assess.splits import GivenSplit, parse_split
+from bandwise.data.training_set import TrainingSet
+from tests.scenes import fields, make_split
 
 
 def scene(ids, sigma=0):
@@ -134,7 +136,7 @@ def test_random_rules_draw_within_each_class(rule, counts):
 )
 def test_a_bad_rule_is_refused_with_the_forms(text):
     with pytest.raises(bandwise.BandwiseError, match="random:10%"):
-        Rule.parse(text)
+        parse_split(text)
 
 
 def test_thinning_keeps_rare_classes():
@@ -145,7 +147,9 @@ def test_thinning_keeps_rare_classes():
 
 def test_the_range_grows_with_the_spectra_s_smoothness():
     ids = one_polygon_each()
-    rough, smooth, smoother = (correlation_range(*scene(ids, sigma)) for sigma in (0, 3, 8))
+    rough, smooth, smoother = (
+        correlation_range(TrainingSet.of(*zip(scene(ids, sigma)))) for sigma in (0, 3, 8)
+    )
     assert rough == 1
     assert 4 <= smooth <= 7
     assert 12 <= smoother <= 20
@@ -177,5 +181,5 @@ def test_the_groups_that_fitting_sees_owe_nothing_to_test_labels():
     alone = bandwise.read_labels(drawn.train.to_array(), cube)
     np.testing.assert_array_equal(drawn.train.groups, alone.groups)
     np.testing.assert_array_equal(
-        given_split(cube, alone, drawn.test)[0].train.groups, alone.groups
+        GivenSplit(drawn.test).divide(TrainingSet.of([cube], [alone]))[0].train.groups, alone.groups
     )

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from bandwise import BandwiseError, open_cube
-from bandwise.data.bands import spectral_shift
+from bandwise.data.band_matching import matched
+from bandwise.data.statistics import statistics
+from bandwise.models.shift import spectral_shift
 from tests.cube_files import noise, write_envi
 
 CENTRES = np.arange(400.0, 1000, 20)
@@ -19,7 +21,7 @@ def flight(tmp_path):
 
 
 def spectra(cube, trained=None):
-    return (cube.matched(trained.bands) if trained else cube).spectra(cube.grid.window)[0]
+    return (matched(cube, trained.bands) if trained else cube).spectra(cube.grid.window)[0]
 
 
 def test_the_training_cube_gives_the_same_spectra(flight):
@@ -29,7 +31,7 @@ def test_the_training_cube_gives_the_same_spectra(flight):
     trained = open_cube(flight(values, centres, **fields), exclude="21")
     again = flight(values, centres, **fields)
     assert np.array_equal(spectra(again, trained), spectra(trained))
-    assert not again.matched(trained.bands).matching_notes
+    assert not matched(again, trained.bands).steps[0].notes
 
 
 def test_other_order_and_more_bands(flight):
@@ -49,12 +51,12 @@ def test_resampling_agrees_with_numpy(flight):
 )
 def test_a_missing_range_is_named(flight, kept, missing):
     with pytest.raises(BandwiseError, match=missing):
-        flight(VALUES[..., kept], CENTRES[kept]).matched(flight().bands)
+        matched(flight(VALUES[..., kept], CENTRES[kept]), flight().bands)
 
 
 def test_another_count_needs_wavelengths(flight):
     with pytest.raises(BandwiseError, match=r"29 bands.*30.*no wavelengths"):
-        open_cube(VALUES[..., 1:]).matched(flight().bands)
+        matched(open_cube(VALUES[..., 1:]), flight().bands)
 
 
 @pytest.mark.parametrize("centres", [CENTRES, None])
@@ -62,13 +64,13 @@ def test_another_count_needs_wavelengths(flight):
 def test_a_used_band_that_is_dead_in_the_second_cube(flight, centres, dead):
     trained, values = flight(centres=centres), VALUES.astype("f4")
     values[..., [7, 29]] = dead
-    second = flight(values, centres).matched(trained.bands)
+    second = matched(flight(values, centres), trained.bands)
     np.testing.assert_allclose(spectra(second)[..., 7], VALUES[..., [6, 8]].mean(axis=2))
     assert np.array_equal(spectra(second)[..., 29], VALUES[..., 28])
-    assert "(8, 30)" in second.matching_notes[0]
+    assert "(8, 30)" in second.steps[0].notes[0]
     values[..., 7:14] = dead
     with pytest.raises(BandwiseError, match="8-14" if centres is None else "540-660nm"):
-        flight(values, centres).matched(trained.bands)
+        matched(flight(values, centres), trained.bands)
 
 
 def test_a_small_crop_keeps_bands_that_are_constant_by_chance(flight):
@@ -86,15 +88,15 @@ def test_scale_factors(flight):
     ):
         np.testing.assert_allclose(spectra(second, scaled), spectra(scaled), rtol=1e-6)
     np.testing.assert_allclose(spectra(scaled, plain), VALUES, rtol=1e-6)
-    assert "0.0001" in plain.matched(scaled.bands).matching_notes[0]
+    assert "0.0001" in matched(plain, scaled.bands).steps[0].notes[0]
 
 
 def test_spectral_shift(flight):
     trained = flight()
-    stored = trained.statistics.mean, np.sqrt(np.diag(trained.statistics.covariance))
+    stored = statistics(trained).mean, np.sqrt(np.diag(statistics(trained).covariance))
 
     def warning(values):
-        return spectral_shift(flight(values).matched(trained.bands), *stored)
+        return spectral_shift(matched(flight(values), trained.bands), *stored)
 
     assert warning(noise((12, 12, 30), seed=1) * 20) is None
     assert "1.5 times as large" in warning(VALUES * 1.5)

@@ -7,10 +7,13 @@ import psutil
 import pytest
 
 from bandwise import BandwiseError, open_cube
-from bandwise.data import cube as cube_module
 from bandwise.data import sampling, screening
+from bandwise.data import statistics as statistics_module
+from bandwise.data.band_matching import matched
 from bandwise.data.composite import composite
 from bandwise.data.cube import Cube
+from bandwise.data.fingerprint import fingerprint
+from bandwise.data.statistics import statistics
 from tests.cube_files import LAYOUTS, noise, write_envi
 
 
@@ -23,8 +26,8 @@ def small_samples(monkeypatch):
     """Make a cube of a few megabytes count as large."""
     monkeypatch.setattr(screening, "_EXACT_VALUES", 1 << 16)
     monkeypatch.setattr(screening, "_SAMPLE_VALUES", 1 << 13)
-    monkeypatch.setattr(cube_module, "_EXACT_STATISTICS_VALUES", 1 << 16)
-    monkeypatch.setattr(cube_module, "_STATISTICS_VALUES", 1 << 15)
+    monkeypatch.setattr(statistics_module, "_EXACT_VALUES", 1 << 16)
+    monkeypatch.setattr(statistics_module, "_SAMPLE_VALUES", 1 << 15)
 
 
 @pytest.mark.parametrize("dead", [np.nan, np.inf, -7, 0, 3])
@@ -42,7 +45,10 @@ def test_a_band_that_is_mostly_gaps_goes_too():
     values = noise((12, 12, 8), "f4")
     values[:9, :, 2] = values[0, 0, 4] = np.nan
     cube = open_cube(values)
-    assert (cube.dropped, valid_of(cube).sum()) == ({"without data": (2,)}, 143)
+    assert (screening.screen(cube.source).dropped, valid_of(cube).sum()) == (
+        {"without data": (2,)},
+        143,
+    )
 
 
 @pytest.mark.parametrize(
@@ -50,7 +56,7 @@ def test_a_band_that_is_mostly_gaps_goes_too():
     [(np.nan, None), (-np.inf, None), (0, None), (-9999, None), (-2, -2), (-(2.0**63), "-9.22e18")],
 )
 def test_no_data_stays_out_of_statistics(tmp_path, monkeypatch, fill, declared):
-    monkeypatch.setattr(cube_module, "_STRIP_VALUES", 300)
+    monkeypatch.setattr(statistics_module, "_STRIP_VALUES", 300)
     values, valid = noise((20, 15, 6), "f4"), np.ones((20, 15), bool)
     valid[:, :3] = valid[7:9, 8:10] = False
     values[~valid] = fill
@@ -62,13 +68,11 @@ def test_no_data_stays_out_of_statistics(tmp_path, monkeypatch, fill, declared):
     assert np.array_equal(composite(cube, 20)[0][..., 3] > 0, valid)
     gappy = np.where(valid[..., None], values, np.nan).astype(float)
     steps = np.concatenate([np.diff(gappy, axis=axis).reshape(-1, 6) for axis in (0, 1)])
-    statistics = cube.statistics
-    np.testing.assert_allclose(statistics.mean, gappy[valid].mean(axis=0))
-    np.testing.assert_allclose(statistics.covariance, np.cov(gappy[valid].T))
-    np.testing.assert_allclose(
-        statistics.noise_covariance, np.cov(steps[~np.isnan(steps[:, 0])].T) / 2
-    )
-    assert statistics.valid_share == valid.mean()
+    found = statistics(cube)
+    np.testing.assert_allclose(found.mean, gappy[valid].mean(axis=0))
+    np.testing.assert_allclose(found.covariance, np.cov(gappy[valid].T))
+    np.testing.assert_allclose(found.noise_covariance, np.cov(steps[~np.isnan(steps[:, 0])].T) / 2)
+    assert found.pixels / valid.size == valid.mean()
 
 
 def test_zero_in_some_bands_is_dark_ground(tmp_path):
@@ -141,8 +145,8 @@ def test_mask(tmp_path):
         **open_cube(write_envi(tmp_path / "x", values), mask=tmp_path / "mask.npy").origin
     )
     assert np.array_equal(valid_of(cube), inside)
-    np.testing.assert_allclose(cube.statistics.mean, values[inside].mean(axis=0))
-    assert cube.fingerprint == open_cube(values).fingerprint
+    np.testing.assert_allclose(statistics(cube).mean, values[inside].mean(axis=0))
+    assert fingerprint(cube.source) == fingerprint(open_cube(values).source)
 
 
 @pytest.mark.usefixtures("small_samples")
@@ -150,12 +154,12 @@ def test_samples_are_the_same_in_any_layout(tmp_path):
     values = noise((300, 200, 8)) + np.arange(300, dtype="u2")[:, None, None]
     expected = open_cube(values)
     assert expected.describe()["sampled"]
-    np.testing.assert_allclose(expected.statistics.mean, values.mean(axis=(0, 1)), rtol=0.02)
+    np.testing.assert_allclose(statistics(expected).mean, values.mean(axis=(0, 1)), rtol=0.02)
     for layout in ("envi-bsq", "envi-bil", "npy-fortran", "tiff-deflate", "hdf5-chunked"):
         cube = open_cube(LAYOUTS[layout](tmp_path, values))
-        np.testing.assert_allclose(cube.statistics.covariance, expected.statistics.covariance)
+        np.testing.assert_allclose(statistics(cube).covariance, statistics(expected).covariance)
         np.testing.assert_allclose(
-            cube.statistics.noise_covariance, expected.statistics.noise_covariance, atol=1e-6
+            statistics(cube).noise_covariance, statistics(expected).noise_covariance, atol=1e-6
         )
         assert np.array_equal(composite(cube, 64)[0], composite(expected, 64)[0])
 
@@ -166,7 +170,7 @@ def test_a_mosaic_that_is_nearly_all_no_data():
     values[401:425, 130:160] = patch = noise((24, 30, 8))
     cube = open_cube(values)
     assert len(cube.bands.used) == 8
-    np.testing.assert_allclose(cube.statistics.mean, patch.mean(axis=(0, 1)), rtol=0.05)
+    np.testing.assert_allclose(statistics(cube).mean, patch.mean(axis=(0, 1)), rtol=0.05)
 
 
 @pytest.mark.usefixtures("small_samples")
@@ -180,7 +184,7 @@ def test_a_sample_of_a_large_tiled_file_keeps_to_few_tiles(monkeypatch):
         return source.read(window, bands)
 
     tiled = replace(source, read=read, block_shape=(32, 32))
-    np.testing.assert_allclose(Cube(tiled).statistics.mean, 125, rtol=0.05)
+    np.testing.assert_allclose(statistics(Cube(tiled)).mean, 125, rtol=0.05)
     assert len(touched) == 32
     assert len({row for row, _ in touched}) == 20
 
@@ -199,8 +203,8 @@ def test_reading_leaves_nothing_resident(tmp_path, interleave):
 def test_potsdam():
     folder = Path(os.environ["BANDWISE_SAMPLES"], "potsdam")
     cube, tile = open_cube(folder / "cube.tif"), open_cube(folder / "tile-with-wavelengths.tif")
-    assert cube.dropped == {"without data": tuple(range(129, 135))}
+    assert screening.screen(cube.source).dropped == {"without data": tuple(range(129, 135))}
     assert valid_of(cube).sum() == 18 * 32 * 32
     assert tile.wavelengths_nm[0] == 418.24
-    spectra = tile.matched(cube.bands).spectra(tile.grid.window)[0]
-    assert 0.5 < spectra.mean() / cube.statistics.mean.mean() < 2
+    spectra = matched(tile, cube.bands).spectra(tile.grid.window)[0]
+    assert 0.5 < spectra.mean() / statistics(cube).mean.mean() < 2

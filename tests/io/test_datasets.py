@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from bandwise import BandwiseError, open_cube, read_labels
+from bandwise.data.statistics import statistics
 from bandwise.io import datasets
 from bandwise.io.datasets import find_dataset
 from bandwise.io.datasets.download import Download
@@ -41,7 +42,7 @@ def test_indian_pines():
     labels = read_labels("indian-pines", cube)
     assert (cube.shape, len(labels), labels.legend.names[8]) == ((145, 145, 200), 10_249, "Oats")
     assert cube.read()[0, 0, :3].tolist() == [3172, 4142, 4506]
-    centres, mean = np.array(cube.wavelengths_nm), cube.statistics.mean
+    centres, mean = np.array(cube.wavelengths_nm), statistics(cube).mean
     # Absorptions by oxygen and carbon dioxide, in each stretch between the water gaps.
     for line in (762, 1572, 2008, 2060):
         near = np.abs(centres - line) < 16

@@ -3,12 +3,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import bandwise
 from bandwise.io.open_cube import open_cube
 from bandwise.io.read_labels import read_labels
 from bandwise.mapping.engine import map_to_arrays
-from bandwise.models.contract import Training
 from bandwise.models.file import save_model
-from bandwise.models.fitted import fit_model
 from tests.mapping.stubs import write_geotiff
 from tests.scenes import fields
 
@@ -21,7 +20,7 @@ def scene(tmp_path_factory):
     values[40:50, :30] = np.nan
     cube = open_cube(write_geotiff(folder / "cube.tif", values))
     labels = read_labels(np.where(np.indices(ids.shape).sum(0) % 9 == 0, ids, 0), cube)
-    fitted = fit_model("svm", Training(cube, labels), {"C": 1, "gamma": 0.05, "components": 6})
+    fitted = bandwise.fit(cube, labels, "svm", C=1, gamma=0.05, components=6).fitted
     save_model(fitted, folder / "model.safetensors")
     return SimpleNamespace(
         values=values,

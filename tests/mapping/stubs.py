@@ -5,6 +5,7 @@ import rasterio
 from affine import Affine
 from scipy.special import softmax
 
+from bandwise.data.fingerprint import fingerprint
 from bandwise.data.legend import Legend
 from bandwise.data.training_pixels import TrainingPixels
 from bandwise.features.projection import Projection
@@ -26,6 +27,7 @@ class BoxClassifier(Classifier):
         weights = np.random.default_rng(0).integers(-3, 4, (bands, classes))
         self.projection = Projection(np.full(bands, 5.0), weights.astype(float))
         self.halo, self.padding, self.rejects = halo, padding, rejects
+        self.classes = classes
         self.projected, self.scored = [], []
 
     def project(self, spectra):
@@ -61,7 +63,7 @@ def box_model(cube, legend=None, **options):
         settings={},
         details={},
         seed=0,
-        trained=TrainingPixels(cube.grid, np.array([0, 1]), cube.fingerprint),
+        training_pixels=(TrainingPixels(cube.grid, np.array([0, 1]), fingerprint(cube.source)),),
         band_means=np.full(cube.shape[2], 5.0),
         band_deviations=np.full(cube.shape[2], 2.6),
     )

@@ -82,7 +82,7 @@ def test_a_map_records_its_training_pixels_without_sidecars(tmp_path, name):
     for sidecar in tmp_path.glob("*.aux.xml"):
         sidecar.unlink()
     found = open_map(path)
-    assert (found.recorded, found.trained.flat.tolist()) == (legend, [0, 1])
+    assert (found.recorded, found.training_pixels.flat.tolist()) == (legend, [0, 1])
     np.testing.assert_array_equal(found.raster.read(found.grid.window), expected)
 
 

@@ -2,23 +2,24 @@ import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+import bandwise
 from bandwise.data.grid import Grid
+from bandwise.data.scene import Scene
+from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
 from bandwise.io.open_cube import open_cube
 from bandwise.io.read_labels import read_labels
 from bandwise.mapping.engine import map_to_arrays
-from bandwise.models.auto.experts import Expert
-from bandwise.models.auto.folds import class_spacing, scatter, thinned
-from bandwise.models.contract import Training
-from bandwise.models.file import model_bytes, model_from_bytes
-from bandwise.models.fitted import fit_model
+from bandwise.models.auto.base_models import BaseModel
+from bandwise.models.auto.inner_folds import class_spacing, scatter, thinned
+from bandwise.models.estimator import Estimator
+from bandwise.models.file import model_bytes, model_digest, model_from_bytes
 from benchmarks import auto_scenes as scenes
 from tests.scenes import fields
 
 
-def fit(values, ids, name="auto", memory=2_000_000_000, **settings):
-    cube = open_cube(values)
-    return fit_model(name, Training(cube, read_labels(ids, cube), memory=memory), settings)
+def fit(values, ids, name="auto", memory=None, **settings):
+    return bandwise.fit(values, ids, name, memory=memory, **settings).fitted
 
 
 def mapped(model, values, **options):
@@ -56,10 +57,22 @@ def test_tiles_single_pixels_and_a_saved_model_give_one_map(request, scene):
     tiled = map_to_arrays(cube, model_from_bytes(model_bytes(model)), tile_size=37)
     np.testing.assert_array_equal(tiled[0], ids)
     np.testing.assert_array_equal(tiled[1], confidence)
-    rows, columns = np.nonzero(scenes.points(truth, 3))
-    scores = model.score_pixels(cube, rows, columns)
-    np.testing.assert_array_equal(model.legend.to_ids(scores.classes), ids[rows, columns])
-    np.testing.assert_allclose(scores.probabilities.sum(axis=1), 1, atol=1e-5)
+    few = read_labels(scenes.points(truth, 3), cube)
+    found = model.predict_pixels(Scene.of([cube]), few)
+    np.testing.assert_array_equal(found, np.array([ids, confidence])[:, few.rows, few.columns])
+
+
+@pytest.mark.parametrize("memory", [1, 10**9])
+def test_shared_features_give_the_scores_of_the_map(memory):
+    values, truth = scenes.drone(150, bands=36, classes=3, width=35)
+    values[40:50, :70], truth[40:50, :70] = np.nan, 0
+    cube = open_cube(values)
+    train, test = (read_labels(scenes.polygons(truth, 3, 5, seed), cube) for seed in (0, 1))
+    data = TrainingSet.of([cube], [train])
+    model, scorer = Estimator.named("auto", {}, memory=memory).fit_for_scoring(data)
+    found = model.predict_pixels(data.scene, test, scorer=scorer)
+    whole = np.array(map_to_arrays(cube, model)[:2])
+    np.testing.assert_array_equal(found, whole[:, test.rows, test.columns])
 
 
 def test_ground_beyond_no_data_changes_nothing(farm):
@@ -98,12 +111,7 @@ def test_it_matches_shrunk_lda_and_the_svm(scene, labelling):
 
 
 def test_detail_that_no_polygon_shows_is_kept():
-    values, truth = scenes.laboratory(100, classes=4, contrast=0.025)
-    ids = np.zeros_like(truth)
-    for value in range(1, 5):
-        swatch = np.s_[:12, 15 * value - 12 : 15 * value]
-        values[swatch] = values[12:][truth[12:] == value][:144].reshape(12, 12, -1)
-        truth[swatch] = ids[swatch] = value
+    values, truth, ids = scenes.swatches()
     model = fit(values, ids)
     assert accuracy(model, values, truth) > shrunk_lda_accuracy(values, ids, truth) - 0.01
     assert "not smoothed" in model.details["notes"][0]
@@ -176,11 +184,13 @@ def test_the_telling_band_is_named():
     assert np.delete(importance, 6).max() < 0.05
 
 
-def test_little_memory_thins_the_labels_and_says_so():
-    values, truth = fields(96, 96, bands=100)
-    model = fit(values, truth, memory=20_000_000)
-    assert f"of the {np.count_nonzero(truth):,} training pixels" in model.details["notes"][0]
-    assert accuracy(model, values, truth) > 0.99
+def test_many_labels_are_thinned_alike_whatever_the_memory():
+    values, truth = fields(192, 192, bands=12)
+    data = TrainingSet.of([open_cube(values)], [read_labels(truth, values)])
+    small, large = (Estimator.named("auto", {}, memory=size).fit(data) for size in (10**6, 10**10))
+    assert model_digest(small) == model_digest(large)
+    assert f"of the {np.count_nonzero(truth):,} training pixels" in small.details["notes"][0]
+    assert accuracy(small, values, truth) > 0.99
 
 
 def test_a_seed_repeats_a_fit(town):
@@ -193,10 +203,10 @@ def test_the_kernel_is_all_but_exponential():
     points = np.random.default_rng(0).normal(0, 0.3, (130, 2, 5)).astype(np.float32)
     distances = np.linalg.norm(points[:, None] - points[:40], axis=3)
     expected = np.exp(-distances).mean(axis=2)
-    expert = Expert(np.eye(10), np.float32(0), points[:40], np.eye(40))
-    scores = expert(points.reshape(-1, 10), novelty=True)
-    np.testing.assert_allclose(scores[:, :-1], expected, atol=0.011)
-    np.testing.assert_allclose(np.exp(-scores[:, -1]), expected.max(axis=1), atol=0.011)
+    model = BaseModel(np.eye(10), np.float32(0), points[:40], np.eye(40))
+    scores, novelty = model.predict(points.reshape(-1, 10), novelty=True)
+    np.testing.assert_allclose(scores, expected, atol=0.011)
+    np.testing.assert_allclose(np.exp(-novelty), expected.max(axis=1), atol=0.011)
 
 
 def test_class_spacing_is_the_median_distance_to_a_rival():
@@ -211,7 +221,7 @@ def test_class_spacing_is_the_median_distance_to_a_rival():
 
 def test_thinning_a_huge_scene_visits_part_of_it_and_keeps_every_class():
     ids = np.zeros((4096, 4096), np.uint8)
-    ids[::16, ::16], ids[3000, 3001] = 1, 2
-    labels = thinned(read_labels(ids, Grid(4096, 4096)), 2000, 0)
+    ids[::8, ::8], ids[3000, 3001] = 1, 2
+    labels = thinned(read_labels(ids, Grid(4096, 4096)), 0)
     assert set(labels.ids) == {1, 2}
     assert len(set(zip(labels.rows // 256, labels.columns // 256, strict=True))) < 80

@@ -14,6 +14,7 @@ from tests.scenes import fields
 CUBE, IDS = fields(rows=12, columns=18, noise=0.2, side=6)
 _BRIEF = {"epochs": 1, "validation": 0, "device": "cpu"}
 MODELS = {
+    "auto": {"reject": 0.05},
     "svm": {"C": 10, "gamma": 0.1, "components": 5},
     "random-forest": {"trees": 6, "components": 5},
     "mlp": _BRIEF,

@@ -10,6 +10,7 @@ from sklearn.decomposition import PCA
 
 import bandwise
 from bandwise import BandwiseError
+from bandwise.models.contract import FitOptions
 from bandwise.models.devices import check_device, resolve_device
 from bandwise.models.network import as_model_spec
 from bandwise.models.network_classifier import NetworkClassifier
@@ -118,7 +119,7 @@ class Shared(Small):
 def test_shared_work_serves_many_pixels_and_patches_serve_few():
     data = training()
     classifier = fit(data, Shared, patch=4, epochs=1).classifier
-    features, valid, wanted = whole_scene(classifier, data.cube)
+    features, valid, wanted = whole_scene(classifier, data.scene)
     everything = classifier.score(features, valid, wanted).probabilities.reshape(24, 24, -1)
     few, many = np.zeros_like(wanted), wanted.copy()
     few[[0, 7, 23], [23, 5, 0]] = True
@@ -136,7 +137,7 @@ def test_restoring_gives_the_same_scores_and_draws_no_random_numbers():
     before = torch.get_rng_state()
     restored = MODEL.restore(state._replace(values=json.loads(json.dumps(state.values))))
     assert torch.equal(before, torch.get_rng_state())
-    tile = whole_scene(restored, data.cube)
+    tile = whole_scene(restored, data.scene)
     np.testing.assert_array_equal(restored.score(*tile)[1], result.classifier.score(*tile)[1])
     assert result.details["parameters"] == 4 * 5 * 9 + 10 + 45 * 4 + 4
     assert result.details["multiply_adds"] == 9 * 4 * 5 * 9 + 45 * 4
@@ -145,7 +146,7 @@ def test_restoring_gives_the_same_scores_and_draws_no_random_numbers():
 def test_learned_features_are_the_last_layers_input():
     data = training()
     classifier = fit(data, epochs=1).classifier
-    features, valid, wanted = whole_scene(classifier, data.cube)
+    features, valid, wanted = whole_scene(classifier, data.scene)
     learned = torch.from_numpy(classifier.embed(features, valid, wanted))
     module = classifier.module
     torch.testing.assert_close(
@@ -174,11 +175,13 @@ def test_scoring_makes_no_tensor_on_another_device():
 @pytest.mark.parametrize("name", ["hybridsn", "convvitmamba", "vp-hype"])
 def test_cuda_maps_as_the_processor_does(name, monkeypatch):
     monkeypatch.setattr("bandwise.models.network_classifier._GPU_DENSE_PIXELS", 100)
-    data = replace(training(), device="cuda")
+    data = training()
     model = model_spec(name)
     given = {"epochs": 5} | ({"prompts": "visual"} if name == "vp-hype" else {})
-    classifier = model.fit(data, model.settings.parse(name, given)).classifier
-    features, _, wanted = whole_scene(classifier, data.cube)
+    classifier = model.fit(
+        data, model.settings.parse(name, given), FitOptions(device="cuda")
+    ).classifier
+    features, _, wanted = whole_scene(classifier, data.scene)
     on_processor = model.restore(classifier.state())
     for mask in (wanted, np.eye(24, dtype=bool)):
         logits = classifier.logits(features, mask)

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 import bandwise
 from bandwise import BandwiseError
+from bandwise.models.contract import FitOptions
 from bandwise.models.registry import model_spec
 from bandwise.models.training.cost import Cost
 from bandwise.models.training.runtime import SkipInitialisation
@@ -197,7 +198,7 @@ def test_impossible_settings_are_refused_by_name(narrow, options):
 def fit(**settings):
     model = model_spec("vp-hype")
     given = {"patch": 5, "components": 4, "epochs": 1, "learning_rate": 3e-3} | settings
-    return model.fit(training(), model.settings.parse("vp-hype", given))
+    return model.fit(training(), model.settings.parse("vp-hype", given), FitOptions())
 
 
 def test_it_learns_and_maps_again_with_no_encoder(narrow, monkeypatch):
@@ -211,7 +212,7 @@ def test_it_learns_and_maps_again_with_no_encoder(narrow, monkeypatch):
     result, data = fit(epochs=8), training()
     assert len(set(heard)) == 6
     assert all(name in sentence for name in data.labels.legend.names for sentence in heard)
-    tile = whole_scene(result.classifier, data.cube)
+    tile = whole_scene(result.classifier, data.scene)
     scores = result.classifier.score(*tile)
     assert np.mean(scores.classes[data.labels.flat] == data.labels.targets) > 0.8
     fit(descriptions="Corn, soy and hay. | Woods | Roads", text_prompts=2)

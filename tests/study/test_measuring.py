@@ -8,12 +8,12 @@ from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score
 from statsmodels.stats.contingency_tables import mcnemar
 
 import bandwise
-from bandwise.assess.splits import make_split
 from bandwise.studies.design import add_fits, outline
 from bandwise.studies.file import parse_study
 from bandwise.studies.folder import Folder
 from bandwise.studies.scenes import TEST, TRAIN, VALIDATION
 from bandwise.studies.variants import KnownSettings
+from tests.scenes import make_split
 from tests.studies import FOREST, SVM, rows, save_plugin
 
 pytestmark = pytest.mark.usefixtures("undrawn")

@@ -8,12 +8,9 @@ from scipy import ndimage
 from sklearn import metrics as oracle
 
 import bandwise
-from bandwise.assess.splits import make_split
-from bandwise.models.contract import Training
-from bandwise.workflows import assessment
 from bandwise.workflows import classify as workflow
 from bandwise.workflows.provenance import shell_command
-from tests.scenes import fields
+from tests.scenes import fields, make_split
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -145,11 +142,7 @@ def test_smooth_noise_scores_low_under_the_default_split(model, sparse):
             make_split(cube, labels, "random:10%")[0].train.to_array(), cube
         )
     settings = {"C": 100, "gamma": 0.1} if model == "svm" else {}
-    folds = [
-        assessment.run_fold(model, settings, Training(cube, train), test)[1]
-        for train, test in make_split(cube, labels)
-    ]
-    assert assessment.summarise(folds)["overall_accuracy"] < 0.3
+    assert bandwise.cross_validate(cube, labels, model, **settings).overall_accuracy < 0.3
 
 
 def test_a_network_runs_the_first_of_the_same_folds(tmp_path):

@@ -32,7 +32,9 @@ def write_map(path, values, training=None, transform=UTM):
     cube = open_cube(write_raster(path.with_name("cube.tif"), np.ones((2, 20, 30), np.uint8)))
     trained = None if training is None else TrainingPixels.of("", read_labels(training, GRID))
     legend = LEGEND if training is None else Legend.of(LEGEND.ids)
-    return write_raster(path, values, transform, nodata=0, tags=map_tags(legend, trained, cube))
+    return write_raster(
+        path, values, transform, nodata=0, tags=map_tags(legend, [trained] if trained else [], cube)
+    )
 
 
 def test_another_tools_map_against_scikit_learn(tmp_path, cli):

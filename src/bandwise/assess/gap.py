@@ -4,7 +4,7 @@ import numpy as np
 
 from bandwise.data.cube import Cube
 from bandwise.data.grid import Window
-from bandwise.data.labels import Labels
+from bandwise.data.training_set import TrainingSet
 from bandwise.features.projection import Projection, principal_axes
 
 _SIDE = 192
@@ -13,26 +13,22 @@ _COMPONENTS = 5
 _LAGS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 32, 40, 48, 64, 80, 96)
 
 
-def correlation_range(cube: Cube, labels: Labels) -> int:
+def correlation_range(data: TrainingSet) -> int:
     """The lag at which leading components keep under half of the correlation of neighbours.
 
     It is measured in a few windows on labelled ground. No label's class is used.
     """
-    statistics, scene = cube.statistics, cube.grid.window
+    statistics, labels = data.scene.statistics, data.labels
     project = Projection(
         statistics.mean, principal_axes(statistics.covariance, _COMPONENTS, whiten=True)
     )
     spread = np.linspace(0, len(labels) - 1, 2 * _WINDOWS + 1).astype(int)[1::2]
-    corners = {
-        (
-            max(min(int(labels.rows[i]) - _SIDE // 2, scene.rows - _SIDE), 0),
-            max(min(int(labels.columns[i]) - _SIDE // 2, scene.columns - _SIDE), 0),
-        )
-        for i in spread
-    }
+    windows: dict[tuple[Cube, Window], None] = {}
+    for cube, some, _ in data.by_cube(labels.take(spread)):
+        for row, column in zip(some.rows.tolist(), some.columns.tolist(), strict=True):
+            windows[cube, cube.grid.window.part_around(row, column, _SIDE)] = None
     images = []
-    for corner in sorted(corners):
-        window = Window(*corner, _SIDE, _SIDE).clipped(scene)
+    for cube, window in windows:
         image = np.empty((window.rows, window.columns, project.features), np.float32)
         for strip in window.tiles(32, _SIDE):
             spectra, valid = cube.spectra(strip)

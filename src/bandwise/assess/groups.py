@@ -1,10 +1,9 @@
 """Groups of labels: joining those that lie close together, and dealing them into folds."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from bandwise.arrays import Integers
+from bandwise.data.groups import joined_groups
 from bandwise.data.labels import Labels
 
 NEVER_TESTED = -1
@@ -27,8 +26,7 @@ def merge_groups(labels: Labels, gap: int) -> Integers:
     keys = ((labels.targets * height + cell_rows) * width + cell_columns) * side + down
     order = np.argsort(keys, kind="stable")
     keys, down, across = keys[order], down[order], across[order]
-    names, groups = np.unique(labels.groups, return_inverse=True)
-    cells, members = keys // side, groups[order]
+    cells = keys // side
 
     same_cell = np.flatnonzero(np.diff(cells) == 0)
     links = [(same_cell, same_cell + 1)]
@@ -45,13 +43,8 @@ def merge_groups(labels: Labels, gap: int) -> Integers:
             near &= least_so_far[last] < offsets
         links.append((np.flatnonzero(near), last[near]))
 
-    first, second = (members[np.concatenate(ends)] for ends in zip(*links, strict=True))
-    apart = first != second
-    graph = coo_array(
-        (np.ones(apart.sum(), bool), (first[apart], second[apart])), (len(names),) * 2
-    )
-    merged: Integers = connected_components(graph, directed=False)[1][groups]
-    return merged
+    first, second = (order[np.concatenate(ends)] for ends in zip(*links, strict=True))
+    return joined_groups(labels.groups, first, second)
 
 
 def shared_border(labels: Labels) -> float:

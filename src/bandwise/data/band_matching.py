@@ -1,11 +1,14 @@
 """Making the bands that a model was fitted on from another cube's bands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bandwise.arrays import Floats, Integers
 from bandwise.data.bands import BandSet, band_list, runs
+from bandwise.data.conversion import Step
+from bandwise.data.cube import Cube
+from bandwise.data.screening import screen, units
 from bandwise.errors import BandwiseError
 
 # Headers round their wavelengths.
@@ -13,10 +16,12 @@ _SAME_NM = 0.051
 # Interpolation bridges two lost bands in a row, or a stretch too short to hide much.
 _GAP_BANDS = 3.5
 _GAP_NM = 45.0
+# Among fewer pixels than this, a live band may be constant by chance.
+_PIXELS_TO_TELL_DEAD = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Match:
+class _Match:
     """Each wanted band is `lower + weight * (upper - lower)`, of these stored bands."""
 
     lower: Integers
@@ -25,8 +30,28 @@ class Match:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def exactly(cls, bands: Integers) -> "Match":
+    def exactly(cls, bands: Integers) -> "_Match":
         return cls(bands, bands, np.zeros(len(bands)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Resampling(Step):
+    """Its match counts the selected bands, and not the stored ones."""
+
+    match: _Match
+    factor: float
+    bands: BandSet
+    notes: tuple[str, ...]
+
+    def __call__(self, spectra: Floats, rows: Integers, columns: Integers) -> Floats:
+        if self.match.weight.any():
+            lower, upper = (
+                spectra.take(at, axis=-1) for at in (self.match.lower, self.match.upper)
+            )
+            spectra = (upper - lower) * self.match.weight.astype(np.float32) + lower
+        if self.factor != 1:
+            spectra *= np.float32(self.factor)
+        return spectra
 
 
 def _spacing(centres: Floats) -> float:
@@ -49,9 +74,9 @@ def _refusal(name: str, model: BandSet, lacking: Integers, has: Floats | None) -
     )
 
 
-def match_bands(
+def _match_bands(
     name: str, model: BandSet, count: int, wavelengths_nm: tuple[float, ...] | None, live: Integers
-) -> Match:
+) -> _Match:
     """Match by wavelength where both sides have them, and otherwise by position."""
     used = np.array(model.used)
     by_wavelength = wavelengths_nm is not None and model.wavelengths_nm is not None
@@ -69,7 +94,7 @@ def match_bands(
     in_nm = bool(model.wavelengths_nm or wavelengths_nm)
     same_bands = count == model.count and bool((np.abs(stored - theirs) <= _SAME_NM).all())
     if same_bands and np.isin(used, live).all():
-        return Match.exactly(used)
+        return _Match.exactly(used)
 
     wanted = theirs[used]
     live = live[np.argsort(stored[live], kind="stable")]
@@ -98,7 +123,7 @@ def match_bands(
             f"Matched the bands of {name} to the model's by wavelength: "
             f"{exact.sum()} exactly and {(~exact).sum()} by resampling."
         )
-    return Match(
+    return _Match(
         np.where(between, lower, nearest),
         np.where(between, upper, nearest),
         np.divide(wanted - stored[lower], gap, out=np.zeros(len(used)), where=between),
@@ -106,7 +131,7 @@ def match_bands(
     )
 
 
-def omitted_scale(model: BandSet, scale: float, level: float) -> float:
+def _omitted_scale(model: BandSet, scale: float, level: float) -> float:
     """The factor that mends a scale that only one of the two cubes declares, or else 1.
 
     Only a declared factor is ever applied, and only if it alone explains the values' size.
@@ -115,3 +140,24 @@ def omitted_scale(model: BandSet, scale: float, level: float) -> float:
         return 1.0
     factor, ratio = model.scale / scale, level / model.level
     return factor if not 1 / 20 < ratio < 20 and 1 / 4 < ratio * factor < 4 else 1.0
+
+
+def matched(cube: Cube, bands: BandSet) -> Cube:
+    """A cube as it was opened, with `spectra` giving the bands that a model was fitted on."""
+    screening = screen(cube.source)
+    live = screening.live_bands
+    if (cube.steps or len(live)) and cube.bands is bands:
+        return cube
+    if not len(live) or len(screening.pixels) < _PIXELS_TO_TELL_DEAD:
+        live = np.union1d(live, np.array(screening.constant, int))
+    match = _match_bands(cube.name, bands, cube.shape[2], cube.wavelengths_nm, live)
+    factor, notes = _omitted_scale(bands, *units(cube.source, match.lower)), match.notes
+    if factor != 1:
+        notes += (
+            f"Only one of {cube.name} and the model's cube declares a scale factor, and both "
+            f"need it: the values were multiplied by {factor:g}.",
+        )
+    selected = np.union1d(match.lower, match.upper) if match.weight.any() else match.lower
+    lower, upper = np.searchsorted(selected, [match.lower, match.upper])
+    step = _Resampling(_Match(lower, upper, match.weight), factor, bands, notes)
+    return replace(cube, selected=tuple(selected.tolist()), steps=(step,))

@@ -1,19 +1,33 @@
 """Stored values to spectra: select, check, convert and scale while a piece is in cache."""
 
-from functools import partial
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
-from bandwise.arrays import Array, Floats, Mask
-from bandwise.data.band_matching import Match
-from bandwise.data.bands import runs
-from bandwise.data.screening import Survey
+from bandwise.arrays import Array, Floats, Integers, Mask
+from bandwise.data.bands import BandSet, runs
+from bandwise.data.screening import screen
 from bandwise.data.source import Source
 from bandwise.parallel import chunks
 
 _PIECE_VALUES = 1 << 17
 # Up to this many runs of bands, slices copy faster than an index.
 _FEW_RUNS = 8
+
+
+class Step(ABC):
+    """One change to a cube's spectra. A pixel's result depends on its values and place alone."""
+
+    bands: BandSet | None = None
+    """The bands that it gives, if it changes them."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the user on what it does."""
+
+    @abstractmethod
+    def __call__(self, spectra: Floats, rows: Integers, columns: Integers) -> Floats:
+        """Change float32 (..., bands), in place if it likes. Each pixel has a row and a column."""
 
 
 def _compact(values: Array) -> Array:
@@ -35,16 +49,15 @@ def _compact(values: Array) -> Array:
 
 
 class Conversion:
-    def __init__(self, source: Source, match: Match, survey: Survey, factor: float = 1.0) -> None:
-        self.count = len(match.lower)
-        self._valid = partial(survey.valid, nodata=source.nodata)
-        self._resampled = bool(match.weight.any())
-        bands = np.union1d(match.lower, match.upper) if self._resampled else match.lower
-        self._bands, self._runs = bands, runs(bands.tolist())
-        self._lower, self._upper = np.searchsorted(bands, [match.lower, match.upper])
-        self._weight = match.weight.astype(np.float32)
+    """Selects stored bands and applies the file's own scale, then the steps, to give `count`."""
+
+    def __init__(
+        self, source: Source, selected: Sequence[int], steps: Sequence[Step], count: int
+    ) -> None:
+        self.count, self._steps, self._valid = count, steps, screen(source).rule
+        self._bands, self._runs = np.array(selected), runs(selected)
         scales, offsets = (
-            (np.broadcast_to(values, source.shape[2])[bands] * factor).astype(np.float32)
+            np.broadcast_to(values, source.shape[2])[self._bands].astype(np.float32)
             for values in (source.scales, source.offsets)
         )
         self._scales = scales if (scales != 1).any() else None
@@ -59,35 +72,43 @@ class Conversion:
     def valid(self, stored: Array) -> Mask:
         return self._valid(self._select(stored))
 
-    def __call__(self, stored: Array, valid: Mask, out: Floats | None = None) -> Floats:
-        """Spectra of (rows, columns, stored bands). Clears `valid` where a pixel has no data."""
-        rows, columns, bands = stored.shape
+    def __call__(
+        self,
+        stored: Array,
+        valid: Mask,
+        rows: Integers,
+        columns: Integers,
+        out: Floats | None = None,
+    ) -> Floats:
+        """Spectra of (height, width, stored bands). Clears `valid` where a pixel has no data."""
+        height, width, bands = stored.shape
+        rows, columns = np.broadcast_arrays(rows, columns)
         if out is None:
-            out = np.empty((rows, columns, self.count), np.float32)
+            out = np.empty((height, width, self.count), np.float32)
         pixels = max(_PIECE_VALUES // bands, 1)
         # A piece runs along the axis that is stored together, so that it uses whole cache lines.
-        height = min(rows, 32) if abs(stored.strides[0]) < abs(stored.strides[1]) else 1
-        width = -(-columns // -(-columns * height // pixels))
+        least = min(height, 32) if abs(stored.strides[0]) < abs(stored.strides[1]) else 1
+        across = -(-width // -(-width * least // pixels))
         # Fill values may overflow, and are replaced by zero.
-        with np.errstate(over="ignore", invalid="ignore"):
-            for down in chunks(rows, max(pixels // width, height)):
-                for across in chunks(columns, width):
-                    self._piece(stored[down, across], valid[down, across], out[down, across])
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            for at in product(chunks(height, max(pixels // across, least)), chunks(width, across)):
+                self._piece(stored[at], valid[at], (rows[at], columns[at]), out[at])
         return out
 
-    def _piece(self, stored: Array, valid: Mask, out: Floats) -> None:
+    def _piece(
+        self, stored: Array, valid: Mask, places: tuple[Integers, Integers], out: Floats
+    ) -> None:
         values = _compact(self._select(stored))
         valid &= self._valid(values)
-        scaled = np.empty(values.shape, np.float32) if self._resampled else out
-        scaled[...] = values
+        spectra = out if values.shape == out.shape else np.empty(values.shape, np.float32)
+        spectra[...] = values
         if self._scales is not None:
-            scaled *= self._scales
+            spectra *= self._scales
         if self._offsets is not None:
-            scaled += self._offsets
-        if self._resampled:
-            lower = scaled.take(self._lower, axis=2)
-            np.subtract(scaled.take(self._upper, axis=2), lower, out=out)
-            out *= self._weight
-            out += lower
+            spectra += self._offsets
+        for step in self._steps:
+            spectra = step(spectra, *places)
+        if spectra is not out:
+            out[...] = spectra
         if not valid.all():
             out[~valid] = 0

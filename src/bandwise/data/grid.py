@@ -1,10 +1,13 @@
 """Where pixels are: rectangles of them, and their place on the ground."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from affine import Affine
+
+from bandwise.arrays import Integers
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,24 @@ class Window:
     column: int
     rows: int
     columns: int
+
+    @classmethod
+    def around(cls, rows: Integers, columns: Integers) -> "Window":
+        """The smallest window that holds these pixels."""
+        top, left = int(rows.min()), int(columns.min())
+        return cls(top, left, int(rows.max()) - top + 1, int(columns.max()) - left + 1)
+
+    @classmethod
+    def enclosing(cls, windows: Sequence["Window"]) -> "Window":
+        rows = [row for own in windows for row in (own.row, own.row + own.rows - 1)]
+        columns = [at for own in windows for at in (own.column, own.column + own.columns - 1)]
+        return cls.around(np.array(rows), np.array(columns))
+
+    @property
+    def places(self) -> tuple[Integers, Integers]:
+        """Its rows (rows, 1) and its columns (columns,)."""
+        rows, columns = (np.arange(span.start, span.stop) for span in self.slices)
+        return rows[:, None], columns
 
     @property
     def slices(self) -> tuple[slice, slice]:
@@ -41,6 +62,17 @@ class Window:
     def within(self, outer: "Window") -> "Window":
         """The same pixels, counted from the corner of `outer`."""
         return Window(self.row - outer.row, self.column - outer.column, self.rows, self.columns)
+
+    def part_around(self, row: int, column: int, side: int) -> "Window":
+        """A square of this window around a pixel, moved or cut to fit."""
+        top = max(min(row - side // 2, self.row + self.rows - side), self.row)
+        left = max(min(column - side // 2, self.column + self.columns - side), self.column)
+        return Window(top, left, side, side).clipped(self)
+
+    def margins(self, outer: "Window") -> list[tuple[int, int]]:
+        """How far `outer` reaches past this window: above and below, then left and right."""
+        top, left = self.row - outer.row, self.column - outer.column
+        return [(top, outer.rows - self.rows - top), (left, outer.columns - self.columns - left)]
 
     def tiles(self, rows: int, columns: int) -> Iterator["Window"]:
         """Cover this window, row by row, with tiles of at most the given size."""

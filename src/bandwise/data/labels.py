@@ -39,6 +39,8 @@ class Labels:
     name: str = "the labels"
     files: tuple[Path, ...] = ()
     audit: Audit = field(default_factory=Audit)
+    named_groups: bool = False
+    """Whether the user named the groups, such as specimens or sites. Those are never divided."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -53,7 +55,7 @@ class Labels:
         """Each pixel's class, as a position in the legend."""
         return np.searchsorted(self.legend.ids, self.ids)
 
-    def take(self, which: Integers | Mask) -> "Labels":
+    def take(self, which: Integers | Mask | slice) -> "Labels":
         """The pixels chosen by a mask or by ascending indices. The legend stays whole."""
         return replace(
             self,
@@ -62,6 +64,23 @@ class Labels:
             ids=self.ids[which],
             groups=self.groups[which],
         )
+
+    def plus(self, other: "Labels") -> "Labels":
+        """With the pixels of labels that have the same legend and no pixel or group in common."""
+        order = np.argsort(np.concatenate([self.flat, other.flat]))
+        other_groups = other.groups + np.int64(self.groups.max() + 1)
+        return replace(
+            self,
+            rows=np.concatenate([self.rows, other.rows])[order],
+            columns=np.concatenate([self.columns, other.columns])[order],
+            ids=np.concatenate([self.ids, other.ids])[order],
+            groups=np.concatenate([self.groups, other_groups])[order],
+        )
+
+    def cells(self, side: int) -> Integers:
+        """Each pixel's square of this side, counted row by row across the grid."""
+        across = np.int64(-(-self.grid.columns // side))
+        return self.rows // side * across + self.columns // side
 
     def to_array(self) -> Integers:
         """Ids as (rows, columns), with the legend's no-data value where there is no label."""

@@ -70,12 +70,6 @@ def match_classes(
             match = LabelClass(new, entry.name, colour, entry.own_id and new == entry.id)
             added.append(match)
         ids.append(match.id)
-    if len(added) == len(other):
-        raise BandwiseError(
-            f"{other_name} and {known_name} have no class in common. The first has "
-            f"{listed(other.names)}; the second has {listed(known.names)}. Use the same names or "
-            "the same numbers in both, or choose another --label-field."
-        )
     notes = []
     if by_number:
         notes.append(f"Only one file names its classes, so they match by id: {listed(by_number)}.")
@@ -85,11 +79,22 @@ def match_classes(
     return Legend(tuple(sorted([*known, *added], key=lambda entry: entry.id))), ids, notes
 
 
-def recoded(labels: Labels, legend: Legend, name: str, *, ids_agreed: bool = False) -> Labels:
-    """The labels with another file's ids, and with its legend grown by the classes it lacks."""
+def recoded(
+    labels: Labels, legend: Legend, name: str, *, ids_agreed: bool = False, may_differ: bool = False
+) -> Labels:
+    """The labels with another file's ids, and with its legend grown by the classes it lacks.
+
+    Unless they `may_differ` wholly, the two must have a class in common.
+    """
     grown, ids, notes = match_classes(
         legend, name, labels.legend, labels.name, ids_agreed=ids_agreed
     )
+    if len(grown) == len(legend) + len(labels.legend) and not may_differ:
+        raise BandwiseError(
+            f"{labels.name} and {name} have no class in common. The first has "
+            f"{listed(labels.legend.names)}; the second has {listed(legend.names)}. Use the same "
+            "names or the same numbers in both, or choose another --label-field."
+        )
     kept = (note for note in labels.audit.notes if not note.startswith(NUMBERED))
     audit = Audit((*kept, *notes), labels.audit.counts)
     return replace(labels, ids=np.array(ids)[labels.targets], legend=grown, audit=audit)

@@ -12,6 +12,8 @@ from bandwise.data.source import Bands, Source
 READ_VALUES = 1 << 23
 # A read's fixed cost, in values that could have been read in the same time.
 _READ_COST = 1 << 17
+_WINDOW_COST = 1024
+"""The same for a window around labels, in pixels."""
 _STRIPS = 64
 # Past this many values decoded, a sample keeps to some of the file's blocks.
 _DECODED_VALUES = 1 << 29
@@ -38,6 +40,43 @@ def parts(source: Source, window: Window, values: int) -> list[Window]:
     top, left = window.row % source.block_shape[0], window.column % columns
     outer = Window(window.row - top, window.column - left, window.rows + top, window.columns + left)
     return [part.clipped(window) for part in outer.tiles(rows, columns)]
+
+
+def _halved(
+    rows: Integers, columns: Integers, members: Integers, halo: int, fixed: int
+) -> tuple[int, list[Integers]]:
+    """Halve a box of pixels for as long as reading the halves apart is cheaper."""
+    box = Window.around(rows[members], columns[members])
+    cost = box.grown(halo).pixels + fixed
+    if cost <= 2 * (len(members) + (2 * halo + 1) ** 2 + fixed):
+        return cost, [members]
+    if box.rows >= box.columns:
+        first = rows[members] < box.row + box.rows // 2
+    else:
+        first = columns[members] < box.column + box.columns // 2
+    cost_a, parts_a = _halved(rows, columns, members[first], halo, fixed)
+    cost_b, parts_b = _halved(rows, columns, members[~first], halo, fixed)
+    return (cost_a + cost_b, parts_a + parts_b) if cost_a + cost_b < cost else (cost, [members])
+
+
+def clusters(
+    rows: Integers, columns: Integers, shape: tuple[int, int], halo: int = 0, block: int = 1
+) -> list[Integers]:
+    """Divide pixels into clusters that are each worth one read with a halo, and fit this shape.
+
+    A cluster lists its pixels in row-major order. Any read costs at least a `block` of pixels.
+    """
+    if not len(rows):
+        return []
+    width = np.int64(columns.max()) + 1
+    cells = rows // shape[0] * width + columns // shape[1]
+    order = np.argsort(rows * width + columns, kind="stable")
+    order = order[np.argsort(cells[order], kind="stable")]
+    return [
+        members
+        for cell in np.split(order, np.flatnonzero(np.diff(cells[order])) + 1)
+        for members in _halved(rows, columns, cell, halo, max(_WINDOW_COST, block))[1]
+    ]
 
 
 def _runs(positions: Integers, block: int, gap: int, longest: int) -> list[Integers]:

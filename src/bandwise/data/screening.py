@@ -1,14 +1,17 @@
-"""A first look at a cube's values, which finds its dead bands."""
+"""A first look at a cube's stored values, which finds its dead bands and its no-data."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bandwise.arrays import Array, Integers, Mask
+from bandwise.data.bands import BandSet, band_list
 from bandwise.data.sampling import gather, lattices
 from bandwise.data.source import Source
 from bandwise.data.validity import HUGE, filled, missing, plausible_size, valid_pixels
 from bandwise.errors import BandwiseError
+from bandwise.memo import once_each
 
 _EXACT_VALUES = 1 << 23
 _SAMPLE_VALUES = 1 << 21
@@ -18,38 +21,81 @@ _ENOUGH_PIXELS = 1024
 _RARE = 0.002
 
 
-@dataclass(frozen=True, eq=False)
-class Survey:
-    pixels: Array
-    """Stored values (pixels, bands) of the valid pixels that were seen."""
-    valid_share: float
-    exact: bool
-    """Whether every pixel was seen."""
-    empty: tuple[int, ...]
-    """Bands without data in all or much of the scene."""
-    constant: tuple[int, ...]
+@dataclass(frozen=True)
+class ValidityRule:
+    nodata: float | None
     zero_is_data: bool = False
     """Whether a pixel of zeros is dark ground: they are rare, and the file fills gaps otherwise."""
     size: float = HUGE
     """A pixel with a value beyond this, of either sign, is no-data."""
+
+    def __call__(self, stored: Array) -> Mask:
+        """Which pixels (..., bands) have a measurement in each of these bands."""
+        return valid_pixels(stored, self.nodata, zero_is_data=self.zero_is_data, size=self.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    pixels: Array
+    """Stored values (pixels, bands) of the valid pixels that were seen."""
+    places: Integers
+    """Their (row, column)."""
+    valid_share: float
+    exact: bool
+    """Whether every pixel was seen."""
+    unwanted: dict[str, tuple[int, ...]]
+    """Bands that the user or the file ruled out, by reason."""
+    empty: tuple[int, ...]
+    """Bands without data in all or much of the scene."""
+    constant: tuple[int, ...]
+    rule: ValidityRule
     spikes: int = 0
-    """How many such pixels were seen."""
+    """How many pixels were seen with a value beyond the rule's size."""
 
-    def valid(self, values: Array, nodata: float | None) -> Mask:
-        return valid_pixels(values, nodata, zero_is_data=self.zero_is_data, size=self.size)
+    @property
+    def dropped(self) -> dict[str, tuple[int, ...]]:
+        """Zero-based positions of the bands that are not used, by reason."""
+        constant = self.constant if len(self.pixels) > 1 else ()
+        reasons = self.unwanted | {"without data": self.empty, "constant": constant}
+        return {reason: bands for reason, bands in reasons.items() if bands}
+
+    @property
+    def live_bands(self) -> Integers:
+        gone = [band for bands in self.dropped.values() for band in bands]
+        return np.setdiff1d(np.arange(self.pixels.shape[1]), gone)
+
+    @property
+    def notes(self) -> list[str]:
+        dropped = "; ".join(f"{band_list(bands)} {why}" for why, bands in self.dropped.items())
+        count = sum(map(len, self.dropped.values()))
+        notes = [f"Dropped {count} of {self.pixels.shape[1]} bands: {dropped}."] if count else []
+        if self.spikes:
+            notes.append(
+                f"Pixels with a value beyond {self.rule.size:.3g} in size, a thousand times "
+                f"the scene's brightest, are taken as no-data ({self.spikes:,} seen)."
+            )
+        return notes
 
 
-def _look(source: Source, pixels: float, bands: Integers) -> tuple[Array, int, Array, int | None]:
-    """The sampled pixels that hold anything, how many were sampled, and one of the others.
+class _Sample(NamedTuple):
+    values: Array
+    """(pixels, bands) of the sampled pixels that hold anything."""
+    places: Integers
+    seen: int
+    blank: Array
+    """One of the other pixels, if there is one."""
+    zeros: int | None
+    """The count of pixels of zeros, if the file marks gaps with a value that it declares."""
 
-    Last comes the count of pixels of zeros, if the file marks gaps with a value that it declares.
-    """
+
+def _look(source: Source, pixels: float, bands: Integers) -> _Sample:
     zeros, marks_gaps = 0, False
     found, seen = [np.empty((0, source.shape[2]), source.dtype)], 0
+    places = [np.empty((0, 2), np.int64)]
     blank, room = found[0], 2 * _EXACT_VALUES // source.shape[2]
     for rows, columns in lattices(source, pixels):
         seen += len(rows) * len(columns)
-        for _, _, values, inside in gather(source, rows, columns):
+        for down, across, values, inside in gather(source, rows, columns):
             candidates = values if len(bands) == source.shape[2] else values[:, :, bands]
             empty = filled(candidates)
             if (gaps := missing(candidates, source.nodata)) is not None:
@@ -61,8 +107,12 @@ def _look(source: Source, pixels: float, bands: Integers) -> tuple[Array, int, A
                 blank = candidates[empty][0]
             if room > 0:
                 found.append(values[inside & ~empty])
+                row, column = np.nonzero(inside & ~empty)
+                places.append(np.column_stack([down[row], across[column]]))
                 room -= len(found[-1])
-    return np.concatenate(found), seen, blank, zeros if marks_gaps else None
+    return _Sample(
+        np.concatenate(found), np.concatenate(places), seen, blank, zeros if marks_gaps else None
+    )
 
 
 def _empty_bands(values: Array, nodata: float | None) -> Integers:
@@ -77,7 +127,9 @@ def _empty_bands(values: Array, nodata: float | None) -> Integers:
     return np.flatnonzero(counts == len(values))
 
 
-def _assess(source: Source, values: Array, seen: int, bands: Integers) -> Survey:
+def _dead_bands(source: Source, sample: _Sample, bands: Integers) -> Screening:
+    values, places = sample.values, sample.places
+
     def of(chosen: Integers) -> Array:
         return values if len(chosen) == source.shape[2] else values.take(chosen, axis=1)
 
@@ -86,7 +138,7 @@ def _assess(source: Source, values: Array, seen: int, bands: Integers) -> Survey
     # A dead band can hide a zero border, and that border can hide another dead band.
     for _ in range(2):
         valid = valid_pixels(of(live), source.nodata)
-        values = values if valid.all() else values[valid]
+        values, places = (values, places) if valid.all() else (values[valid], places[valid])
         if not len(values):
             break
         varying = bands[(values.min(axis=0) != values.max(axis=0))[bands]]
@@ -94,43 +146,67 @@ def _assess(source: Source, values: Array, seen: int, bands: Integers) -> Survey
             break
         live = varying
     constant = bands[~(values != values[:1]).any(axis=0)[bands]]
-    exact = seen == source.window.pixels
-    return Survey(values, len(values) / seen, exact, (*empty.tolist(),), (*constant.tolist(),))
+    marked = tuple(sorted(set(source.bad_bands) - set(source.excluded)))
+    return Screening(
+        values,
+        places,
+        valid_share=len(values) / sample.seen,
+        exact=sample.seen == source.window.pixels,
+        unwanted={"excluded": source.excluded, "marked bad": marked},
+        empty=tuple(empty.tolist()),
+        constant=tuple(constant.tolist()),
+        rule=ValidityRule(source.nodata),
+    )
 
 
-def _without_spikes(result: Survey, bands: Integers) -> Survey:
+def _without_spikes(result: Screening, bands: Integers) -> Screening:
     live = np.setdiff1d(bands, [*result.empty, *result.constant])
     if not len(live):
         return result
     values = result.pixels if len(live) == result.pixels.shape[1] else result.pixels[:, live]
     size = plausible_size(values)
+    rule = replace(result.rule, size=size)
     if (beyond := missing(values, None, size)) is None:
-        return replace(result, size=size)
+        return replace(result, rule=rule)
     kept = ~beyond.any(axis=1)
     if kept.mean() < 0.5:
         return result
-    share, spikes = result.valid_share * float(kept.mean()), int((~kept).sum())
-    return replace(result, pixels=result.pixels[kept], valid_share=share, size=size, spikes=spikes)
+    return replace(
+        result,
+        pixels=result.pixels[kept],
+        places=result.places[kept],
+        valid_share=result.valid_share * float(kept.mean()),
+        rule=rule,
+        spikes=int((~kept).sum()),
+    )
 
 
-def survey(source: Source, bands: Integers) -> Survey:
-    """Look at these bands in all of a small cube, and in a sample of a large one.
+@once_each
+def screen(source: Source) -> Screening:
+    """Look at all of a small cube, and at a sample of a large one.
 
     The sample grows until it has met enough data, so a mosaic may be nearly all no-data.
     """
+    bands = np.setdiff1d(np.arange(source.shape[2]), [*source.bad_bands, *source.excluded])
+    if not len(bands):
+        raise BandwiseError(
+            f"Every band of {source.name} is marked bad or excluded. "
+            "Check its bad band list (bbl) and --exclude."
+        )
     pixels = source.window.pixels
     if pixels * source.shape[2] > _EXACT_VALUES:
         pixels = min(max(_SAMPLE_VALUES // source.shape[2], _ENOUGH_PIXELS), _MOST_PIXELS)
     while True:
-        values, seen, blank, zeros = _look(source, pixels, bands)
-        result = _assess(source, values, seen, bands)
+        values, _, seen, blank, zeros = sample = _look(source, pixels, bands)
+        result = _dead_bands(source, sample, bands)
         pixels *= 8
         searched = result.exact or seen * source.shape[2] * 8 > _MOST_SEARCHED_VALUES
         if searched or len(result.pixels) >= _ENOUGH_PIXELS // 2:
             break
     kept = len(result.pixels)
     if zeros is not None and zeros + len(values) - kept < _RARE * kept:
-        result = replace(result, valid_share=(kept + zeros) / seen, zero_is_data=True)
+        rule = replace(result.rule, zero_is_data=True)
+        result = replace(result, valid_share=(kept + zeros) / seen, rule=rule)
     if kept:
         first = result.pixels[0, bands]
         if len(result.constant) < len(bands) or (first != first[0]).any():
@@ -144,3 +220,47 @@ def survey(source: Source, bands: Integers) -> Survey:
         f"{source.name} {found}, so there is nothing to classify. "
         "Check that it was cut from ground that the sensor covered."
     )
+
+
+def units(source: Source, bands: Integers) -> tuple[float, float]:
+    """These bands' declared scale factor, and the typical size of a scaled value."""
+    scales = np.broadcast_to(source.scales, source.shape[2])[bands]
+    pixels = screen(source).pixels
+    values = pixels[:: len(pixels) // 256 + 1, bands] * scales
+    return float(np.median(scales)), float(np.median(np.abs(values)))
+
+
+@once_each
+def usable_bands(source: Source) -> BandSet:
+    used = screen(source).live_bands
+    if not len(used):
+        raise BandwiseError(
+            f"Every band of {source.name} is constant: all its pixels have the same spectrum, "
+            "so there is nothing to classify. Check the file, and the mask if there is one."
+        )
+    return BandSet(
+        source.shape[2], tuple(used.tolist()), source.wavelengths_nm, *units(source, used)
+    )
+
+
+def describe(source: Source) -> dict[str, Any]:
+    """What was understood, as JSON. Bands are counted from 1."""
+    screening, bands, nodata = screen(source), usable_bands(source), source.nodata
+    dropped = {why: [band + 1 for band in own] for why, own in screening.dropped.items()}
+    return {
+        "name": source.name,
+        **source.grid.to_json(),
+        "bands": bands.count,
+        "data_type": source.dtype.name,
+        "wavelengths_nm": source.wavelengths_nm and list(source.wavelengths_nm),
+        "used_bands": len(bands.used),
+        "dropped_bands": sorted(band for own in dropped.values() for band in own),
+        "dropped_because": dropped,
+        "scale": bands.scale,
+        "nodata": nodata if nodata is None or np.isfinite(nodata) else str(nodata),
+        "nodata_share": 1 - screening.valid_share,
+        "sampled": not screening.exact,
+        "block_shape": list(source.block_shape),
+        "files": [str(file) for file in source.files],
+        "notes": [*source.notes, *screening.notes],
+    }

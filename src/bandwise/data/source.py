@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from affine import Affine
 
 from bandwise.arrays import Array, Floats, Mask
-from bandwise.data.grid import Window
+from bandwise.data.grid import Grid, Window
 from bandwise.errors import BandwiseError
 
 MAX_BANDS = 10_000
@@ -31,11 +32,14 @@ class Source:
     read: Read
     """(rows, columns, bands) of the given bands or of all, in any memory order. Thread-safe."""
     block_shape: tuple[int, int] = (1, 1)
+    """The rows and columns that the file stores together; part of a block costs all of it."""
     files: tuple[Path, ...] = ()
     transform: Affine | None = None
     crs: str | None = None
     wavelengths_nm: tuple[float, ...] | None = None
     bad_bands: tuple[int, ...] = ()
+    excluded: tuple[int, ...] = ()
+    """Bands that the user left out."""
     nodata: float | None = None
     scales: Floats | float = 1.0
     """A value means `stored * scale + offset`; each is one number, or one per band."""
@@ -57,6 +61,10 @@ class Source:
                 f"{self.name} declares a scale of zero, or a scale or offset that is not finite. "
                 "Correct or remove it."
             )
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.shape[0], self.shape[1], self.transform, self.crs)
 
     @property
     def window(self) -> Window:

@@ -1,24 +1,48 @@
 """What a cube's spectra look like, without regard to any label."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bandwise.arrays import Floats, Integers, Mask
+from bandwise.data.cube import Cube
+from bandwise.data.sampling import gather, lattices
+from bandwise.data.screening import screen
+from bandwise.memo import once_each
+from bandwise.parallel import chunks
+
+_EXACT_VALUES = 1 << 25
+_SAMPLE_VALUES = 1 << 24
+_STRIP_VALUES = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
     """Over the used bands of valid pixels: all of a small cube, a spread sample of a large one."""
 
+    pixels: float
+    """The valid pixels that these figures stand for."""
     mean: Floats
     covariance: Floats
     noise_covariance: Floats
     """Half the covariance of differences between valid neighbours."""
     minimum: Floats
     maximum: Floats
-    valid_share: float
+
+    @classmethod
+    def merged(cls, parts: Sequence["Statistics"]) -> "Statistics":
+        """Of several cubes together, each counted by its valid pixels."""
+        pixels = sum(part.pixels for part in parts)
+        shares = [(part.pixels / pixels, part) for part in parts]
+        mean = np.sum([share * part.mean for share, part in shares], axis=0)
+        covariance, noise = np.zeros((2, len(mean), len(mean)))
+        for share, part in shares:
+            covariance += share * (part.covariance + np.outer(part.mean - mean, part.mean - mean))
+            noise += share * part.noise_covariance
+        lowest = np.min([part.minimum for part in parts], axis=0)
+        highest = np.max([part.maximum for part in parts], axis=0)
+        return cls(pixels, mean, covariance, noise, lowest, highest)
 
 
 class _Moments:
@@ -46,17 +70,37 @@ class _Moments:
         return centred / max(self.count - 1, 1)
 
 
-def summarise(
-    strips: Iterable[tuple[Integers, Integers, Floats, Mask]], seen: int, known: Floats
-) -> Statistics:
-    """Statistics of strips of (rows, columns, spectra, valid), which cover `seen` pixels in all.
+def screened_spectra(cube: Cube) -> tuple[Floats, Integers]:
+    """The valid spectra that screening saw, from all over the cube, and their (row, column)."""
+    screening = screen(cube.source)
+    valid = np.ones((1, len(screening.pixels)), bool)
+    spectra = cube.conversion(screening.pixels[None], valid, *screening.places.T[:, None])
+    return spectra[valid], screening.places[valid[0]]
 
-    `known` holds some valid spectra, which stand in if the strips miss every one.
-    """
+
+def _strips(
+    cube: Cube, sample: list[tuple[Integers, Integers]]
+) -> Iterator[tuple[Integers, Integers, Floats, Mask]]:
+    for lattice in sample:
+        for rows, columns, stored, valid in gather(cube.source, *lattice):
+            for part in chunks(len(rows), max(_STRIP_VALUES // stored[0].size, 1)):
+                spectra = cube.conversion(stored[part], valid[part], rows[part, None], columns)
+                yield rows[part], columns, spectra, valid[part]
+
+
+@once_each
+def statistics(cube: Cube) -> Statistics:
+    bands, total = cube.shape[2], cube.grid.window.pixels
+    wanted: float = total
+    if total * bands > _EXACT_VALUES:
+        wanted = min(max(_SAMPLE_VALUES // bands, 16 * bands), 1 << 18)
+        wanted /= screen(cube.source).valid_share
+    sample = lattices(cube.source, wanted)
+    known, _ = screened_spectra(cube)
     spectra, steps = _Moments(known.mean(axis=0)), _Moments(np.zeros(known.shape[1]))
     minimum, maximum = known.min(axis=0), known.max(axis=0)
     above: tuple[int, Integers, Floats, Mask] | None = None
-    for rows, columns, values, valid in strips:
+    for rows, columns, values, valid in _strips(cube, sample):
         pixels = values[valid]
         if len(pixels):
             spectra.add(pixels)
@@ -69,13 +113,14 @@ def summarise(
         if above and above[0] + 1 == rows[0] and np.array_equal(above[1], columns):
             steps.add((values[0] - above[2])[valid[0] & above[3]])
         above = int(rows[-1]), columns, values[-1], valid[-1]
-    if not spectra.count:
+    if not spectra.count:  # The sample missed every valid pixel.
         spectra.add(known)
+    seen = sum(len(rows) * len(columns) for rows, columns in sample)
     return Statistics(
+        spectra.count / seen * total,
         spectra.mean,
         spectra.covariance,
         steps.covariance / 2,
         minimum.astype(np.float64),
         maximum.astype(np.float64),
-        spectra.count / seen,
     )

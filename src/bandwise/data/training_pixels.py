@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,15 +24,6 @@ class TrainingPixels:
     """That cube's `fingerprint`, which recognises it when it has no georeference."""
     ids: Integers | None = None
     """Each pixel's class, from which the position-only control is made."""
-
-    @classmethod
-    def of(
-        cls, fingerprint: str, labels: Labels, validation: Labels | None = None
-    ) -> "TrainingPixels":
-        seen = [labels] if validation is None else [labels, validation]
-        flat, first = np.unique(np.concatenate([part.flat for part in seen]), return_index=True)
-        ids = np.concatenate([part.ids for part in seen])[first]
-        return cls(labels.grid, flat, fingerprint, ids)
 
     def holds(self, labels: Labels) -> Mask:
         """Which labelled pixels, on any grid, lie on ground that trained the model."""
@@ -61,6 +53,33 @@ class TrainingPixels:
         grid, count = Grid.from_json(stored["grid"]), stored["count"]
         ids = None if stored["ids"] is None else _unpack(stored["ids"], count)
         return cls(grid, _unpack(stored["steps"], count), stored["fingerprint"], ids)
+
+
+def pixels_under(
+    records: Sequence[TrainingPixels], grid: Grid, fingerprint: str
+) -> TrainingPixels | None:
+    """The training pixels that a map of the cube with this grid and fingerprint must carry."""
+
+    def concerns(record: TrainingPixels) -> bool:
+        if None not in (record.grid.transform, grid.transform):
+            return True
+        # Without a georeference, only the values say whether this is the ground that trained it.
+        return record.grid.shape == grid.shape and record.fingerprint == fingerprint
+
+    records = list(filter(concerns, records))
+    if len(records) < 2:
+        return next(iter(records), None)
+    flats, ids = [], []
+    for record in records:
+        down, across = np.divmod(record.flat, record.grid.columns)
+        rows, columns, inside = coordinates.carry(down, across, record.grid, grid)
+        assert record.ids is not None
+        flats.append(rows * grid.columns + columns)
+        ids.append(record.ids[inside])
+    flat, first = np.unique(np.concatenate(flats), return_index=True)
+    return (
+        TrainingPixels(grid, flat, fingerprint, np.concatenate(ids)[first]) if len(flat) else None
+    )
 
 
 def _pack(values: Integers) -> str:

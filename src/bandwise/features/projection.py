@@ -46,14 +46,6 @@ class Projection:
             "projection.unit_range": np.array([self.unit_range]),
         }
 
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, Array]) -> "Projection":
-        return cls(
-            arrays["projection.centre"],
-            arrays["projection.weights"],
-            bool(arrays["projection.unit_range"][0]),
-        )
-
 
 def principal_axes(covariance: Floats, components: int, *, whiten: bool = False) -> Floats:
     """Weights (bands, components) of the leading principal components, at most one per band.

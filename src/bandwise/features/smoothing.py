@@ -20,6 +20,7 @@ _STEP = 16
 _CONTRAST = 3
 """The further cost, in such steps, of a typical difference between neighbours."""
 _BARRIER = 1 << 20
+_ALL = slice(None)
 _VALUES = 1 << 19
 """In one thread's share of a pass."""
 
@@ -55,21 +56,24 @@ def _windows(positions: Array, radius: int, limit: int, back: Array, ahead: Arra
 
 @compiled()
 def _box(
-    values: Array, positions: Array, radius: int, limit: int, strides: Array, lines: Array
+    values: Array, positions: Array, radius: int, limit: int, strides: Array, part: Array
 ) -> None:
-    """One pass, in place, over a range of lines of flattened (rows, columns, channels)."""
-    length, channels = positions.shape[1], min(strides[0], strides[1])
+    """One pass, in place, over flattened (rows, columns, channels).
+
+    `part` holds the range of the lines, and then the range along each of them.
+    """
+    first, length, channels = part[2], part[3] - part[2], min(strides[0], strides[1])
     back, ahead = np.empty(length, np.int32), np.empty(length, np.int32)
     # In float64 a running sum forgets where it began before the result is rounded to float32.
     sums = np.zeros((length + 1, channels))
-    for line in range(lines[0], lines[1]):
-        _windows(positions[line], radius, limit, back, ahead)
+    for line in range(part[0], part[1]):
+        _windows(positions[line, first : first + length], radius, limit, back, ahead)
         for at in range(length):
-            start = np.uint64(line * strides[0] + at * strides[1])
+            start = np.uint64(line * strides[0] + (first + at) * strides[1])
             for channel in range(channels):
                 sums[at + 1, channel] = sums[at, channel] + values[start + np.uint64(channel)]
         for at in range(length):
-            start = np.uint64(line * strides[0] + at * strides[1])
+            start = np.uint64(line * strides[0] + (first + at) * strides[1])
             low, high = np.uint64(at - back[at]), np.uint64(at + ahead[at] + 1)
             share = 1.0 / (high - low)
             for channel in range(channels):
@@ -123,18 +127,32 @@ class Edges:
     def cut(self, rows: slice, columns: slice) -> "Edges":
         return Edges(self.across[rows, columns].copy(), self.down[columns, rows].copy())
 
-    def smooth(self, values: Floats, scale: float) -> Floats:
-        """A smoothed float32 copy of (rows, columns, channels)."""
+    def smooth(
+        self, values: Floats, scale: float, rows: slice = _ALL, columns: slice = _ALL
+    ) -> Floats:
+        """These rows and columns of a smoothed float32 copy of (rows, columns, channels)."""
         values = np.array(values, np.float32, order="C")
-        strides = np.array([values[0].size, values.shape[2]])
+        height, width, channels = values.shape
+        strides, ahead = np.array([width * channels, channels]), reach(scale)
+
+        def near(span: slice, length: int, margin: int) -> tuple[int, int]:
+            start, stop, _ = span.indices(length)
+            return max(start - margin, 0), min(stop + margin, length)
+
         for radius, limit in _rounds(scale):
-            for positions, steps in ((self.across, strides), (self.down, strides[::-1].copy())):
-                parts = chunks(len(positions), _VALUES * len(positions) // values.size + 1)
+            # A pass covers only what the passes still to come can carry into the result.
+            down, across = near(rows, height, ahead), near(columns, width, ahead)
+            ahead -= limit
+            for positions, steps, (first, last), along in (
+                (self.across, strides, down, across),
+                (self.down, strides[::-1].copy(), near(columns, width, ahead), down),
+            ):
+                lines = chunks(last - first, _VALUES // (channels * (along[1] - along[0])) + 1)
                 thread_map(
                     partial(_box, values.ravel(), positions, radius, limit, steps),
-                    [np.array([part.start, part.stop]) for part in parts],
+                    [np.array([first + part.start, first + part.stop, *along]) for part in lines],
                 )
-        return values
+        return values[rows, columns]
 
     def draw(
         self, rows: Integers, columns: Integers, scale: float, count: int, rng: np.random.Generator

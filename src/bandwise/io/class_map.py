@@ -3,6 +3,7 @@
 import base64
 import json
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, takewhile
@@ -12,11 +13,12 @@ import numpy as np
 
 from bandwise.arrays import Array, Integers
 from bandwise.data.cube import Cube
+from bandwise.data.fingerprint import fingerprint
 from bandwise.data.grid import Grid, Window
 from bandwise.data.legend import MAX_CLASSES, Legend
 from bandwise.data.matching import means_no_data
 from bandwise.data.regions import run_starts
-from bandwise.data.training_pixels import TrainingPixels
+from bandwise.data.training_pixels import TrainingPixels, pixels_under
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike
 from bandwise.io.labels.arrays import array_raster
@@ -32,12 +34,9 @@ _KEPT_RUNS = 2**24
 _SMALL = (np.uint8, np.uint16)
 
 
-def map_tags(legend: Legend, trained: TrainingPixels | None, cube: Cube) -> dict[str, str]:
+def map_tags(legend: Legend, records: Sequence[TrainingPixels], cube: Cube) -> dict[str, str]:
     """Tags for the map of `cube`, fit for a GeoTIFF, an ENVI header or a PNG's text chunks."""
-    if trained is not None and None in (trained.grid.transform, cube.grid.transform):
-        # Without a georeference, only the values say whether this is the ground that trained it.
-        same = trained.grid.shape == cube.grid.shape and trained.fingerprint == cube.fingerprint
-        trained = trained if same else None
+    trained = pixels_under(records, cube.grid, fingerprint(cube.source))
     record = {
         "version": _VERSION,
         "legend": legend.to_json(),
@@ -58,7 +57,7 @@ class ClassMap:
     raster: IdRaster
     recorded: Legend | None = None
     """The model's legend, in a map that Bandwise made."""
-    trained: TrainingPixels | None = None
+    training_pixels: TrainingPixels | None = None
     _kept: dict[Window, tuple[Integers, Array]] = field(default_factory=dict, repr=False)
 
     @property

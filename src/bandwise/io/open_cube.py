@@ -57,12 +57,12 @@ def open_cube(
     cube = _open(source, variable, axes)
     if exclude is None and mask is None:
         return cube
-    opened, excluded, origin = cube.source, cube.excluded, cube.origin
+    opened, origin = cube.source, cube.origin
     if exclude is not None:
         text = exclude if isinstance(exclude, str) else ",".join(map(str, exclude))
         named = excluded_bands(text, cube.name, cube.shape[2], cube.wavelengths_nm)
-        excluded = tuple(sorted({*excluded, *named}))
-        origin = origin and origin | {"exclude": [band + 1 for band in excluded]}
+        opened = replace(opened, excluded=tuple(sorted({*opened.excluded, *named})))
+        origin = origin and origin | {"exclude": [band + 1 for band in opened.excluded]}
     if mask is not None:
         from bandwise.io.mask import read_mask
 
@@ -72,4 +72,4 @@ def open_cube(
             opened = replace(opened, files=(*opened.files, path))
         reopens = origin is not None and path is not None and "mask" not in origin
         origin = {**(origin or {}), "mask": str(path)} if reopens else None
-    return Cube(opened, excluded, origin)
+    return Cube(opened, origin)

@@ -15,13 +15,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bandwise.arrays import Floats, Integers, Mask
+from bandwise.data.band_matching import matched
 from bandwise.data.cube import Cube
 from bandwise.data.grid import Window
 from bandwise.errors import BandwiseError
 from bandwise.mapping.tiling import Shape, Tiling, aligned, choose_tiling, piece_shape
 from bandwise.models.contract import DEFAULT_MEMORY, Classifier
 from bandwise.models.fitted import FittedModel
-from bandwise.models.neighbourhoods import pad_to
+from bandwise.models.neighbourhoods import Neighbourhood
 from bandwise.parallel import thread_map
 from bandwise.progress import progress
 
@@ -105,7 +106,7 @@ def _project_cell(
 
     shape = piece_shape(cube, cell.columns)
     # Pieces of one block follow each other, so that the reader decodes it once.
-    outer = max(shape[0], cube.block_shape[0]), max(shape[1], cube.block_shape[1])
+    outer = max(shape[0], cube.source.block_shape[0]), max(shape[1], cube.source.block_shape[1])
     pieces = [piece for block in aligned(cell, outer) for piece in aligned(block, shape)]
     thread_map(project, [iter(pieces)] * min(readers, len(pieces)))
 
@@ -146,16 +147,13 @@ def _score(
     mapped = _blank(fitted, (tile.rows, tile.columns), probabilities)
     if not wanted.any():
         return mapped
-    outer = tile.grown(classifier.halo)
-    inside, values, valid = held.part(outer.clipped(scene))
-    values, valid = pad_to(values, valid, inside, outer, classifier.padding)
-    scores = classifier.score(np.ascontiguousarray(values), np.ascontiguousarray(valid), wanted)
+    read, values, valid = held.part(tile.grown(classifier.halo).clipped(scene))
+    part = Neighbourhood.of(
+        values, valid, wanted, classifier.halo, classifier.padding, window=tile, read=read
+    )
+    scores = classifier.score(*part)
     mapped.ids[wanted] = legend.to_ids(scores.classes)
-    # A vote can choose a class that is not the likeliest. A rejected pixel has no chosen class.
-    confidence = np.take_along_axis(scores.probabilities, scores.classes[:, None], axis=1)[:, 0]
-    rejected = scores.classes < 0
-    confidence[rejected] = scores.probabilities[rejected].max(axis=1)
-    mapped.confidence[wanted] = confidence
+    mapped.confidence[wanted] = scores.confidence
     if mapped.probabilities is not None:
         mapped.probabilities[wanted] = scores.probabilities
     return mapped
@@ -244,7 +242,7 @@ def map_to_arrays(
 ) -> Mapped:
     """Map a whole cube into arrays. `memory` bounds the working space, in bytes, beside them."""
     check_tile_size(tile_size)
-    cube = cube.matched(fitted.bands)
+    cube = matched(cube, fitted.bands)
     room = memory or DEFAULT_MEMORY // 2
     tiling = choose_tiling(cube, fitted.classifier, len(fitted.legend), room, tile_size=tile_size)
     whole = _blank(fitted, cube.grid.shape, probabilities)

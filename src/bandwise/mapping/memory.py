@@ -2,18 +2,20 @@
 
 import math
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import psutil
 
 from bandwise.data.cube import Cube
+from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
+from bandwise.io.labels.memory import LabelMemoryError
 from bandwise.mapping.tiling import choose_tiling, reading_memory
 from bandwise.models.contract import DEFAULT_MEMORY, Classifier
+from bandwise.models.estimator import Estimator
 from bandwise.models.fitted import FittedModel
-from bandwise.models.registry import model_spec
 from bandwise.progress import log
 
 GDAL_CACHE = 1 << 26
@@ -58,23 +60,36 @@ def warm_up(classifier: Classifier) -> None:
     """Score one pixel, so that the libraries and kernels that this loads are counted."""
     side = 2 * classifier.halo + 1
     features = np.zeros((side, side, classifier.projection.features), np.float32)
-    classifier.score(features, np.ones((side, side), bool), np.ones((1, 1), bool))
+    wanted = np.pad([[True]], 0 if classifier.padding else classifier.halo)
+    classifier.score(features, np.ones((side, side), bool), wanted)
 
 
-def fitting_limit(
-    memory: int | None,
-    cube: Cube,
-    model: str,
-    settings: Mapping[str, Any],
-    device: str,
-    labels: int,
-) -> int:
-    """The limit in force for fitting on so many labels. It refuses unworkable settings too."""
-    spec = model_spec(model)
-    parsed = spec.settings.parse(model, settings)
-    spec.check(cube, parsed)
-    extra = spec.training_memory(cube, parsed, device) + _BYTES_PER_LABEL * labels
-    return check_memory(memory, cube, extra=extra)
+def _enough(needed: float) -> str:
+    """The process's size varies a little from run to run, and the figure must still do."""
+    return format_memory(math.ceil(needed * 1.03 / 1e7) * 1e7)
+
+
+@contextmanager
+def room_for_labels(memory: int | None) -> Iterator[float]:
+    """Yield the bytes that reading labels may take, and word its refusal."""
+    held = resident() + _RESERVE
+    try:
+        yield math.inf if memory is None else memory - held
+    except LabelMemoryError as error:
+        enough = _enough(held + max(error.needed, _UNFITTED * 4))
+        raise BandwiseError(
+            f"--memory {format_memory(memory or 0)} is too small for these labels: this run needs "
+            f"about {enough}. Pass --memory {enough} or more, or label a sample of the scene."
+        ) from None
+
+
+def fitting_limit(memory: int | None, data: TrainingSet, estimator: Estimator) -> int:
+    """The limit in force for fitting on these labels. It refuses unworkable settings too."""
+    spec, settings = estimator.spec, estimator.settings
+    spec.check(data.scene, settings)
+    extra = spec.training_memory(data.scene, settings, estimator.options.device)
+    cube = max(data.scene.cubes, key=lambda cube: reading_memory(cube, cube.shape[2]))
+    return check_memory(memory, cube, extra=extra + _BYTES_PER_LABEL * len(data.labels))
 
 
 def check_memory(
@@ -102,8 +117,7 @@ def check_memory(
     if needed <= (DEFAULT_MEMORY if memory is None else memory):
         return memory or DEFAULT_MEMORY
     if memory is not None:
-        # The process's size varies a little from run to run, and the figure must still do.
-        enough = format_memory(math.ceil(needed * 1.03 / 1e7) * 1e7)
+        enough = _enough(needed)
         if not refuse:
             log.warning(
                 f"Mapping {cube.name} with this model may take up to {enough}, which is more than "

@@ -1,7 +1,6 @@
 """A class map as polygons in a GeoPackage, traced block by block."""
 
 import errno
-import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from rasterio.features import shapes
 from bandwise.arrays import Array, Integers
 from bandwise.data.grid import Window
 from bandwise.mapping.geotiff import Raster, drafts
+from bandwise.quiet import ignoring_warnings
 
 # Every pixel of a block can be a polygon, which takes about two kilobytes on its way out.
 _BLOCK = 256
@@ -83,8 +83,7 @@ def write_polygons(path: Path, raster: Raster, room: int) -> list[str]:
             whole = shapely.get_parts(shapely.union_all(parts))
             _append(path, raster, whole, np.full(len(whole), place))
 
-    with drafts(path, 0), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided")
+    with drafts(path, 0), ignoring_warnings(UserWarning):
         _append(path, raster, np.empty(0, object), np.empty(0, np.int64))
         for block in raster.grid.window.tiles(_BLOCK, _BLOCK):
             polygons, places = _trace(raster, block)

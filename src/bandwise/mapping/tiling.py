@@ -52,7 +52,9 @@ def aligned(window: Window, shape: Shape) -> Iterator[Window]:
 
 
 def _block(cube: Cube) -> Shape:
-    return min(cube.block_shape[0], cube.grid.rows), min(cube.block_shape[1], cube.grid.columns)
+    return min(cube.source.block_shape[0], cube.grid.rows), min(
+        cube.source.block_shape[1], cube.grid.columns
+    )
 
 
 def piece_shape(cube: Cube, columns: int) -> Shape:

@@ -18,8 +18,9 @@ from urllib.request import Request, urlopen
 import numpy as np
 
 from bandwise import __version__
-from bandwise.data.bands import spectral_shift
+from bandwise.data.band_matching import matched
 from bandwise.data.cube import Cube
+from bandwise.data.fingerprint import fingerprint
 from bandwise.data.grid import Window
 from bandwise.io.class_map import map_tags
 from bandwise.io.gdal_settings import cache_limit
@@ -31,6 +32,7 @@ from bandwise.mapping.store import TileStore
 from bandwise.mapping.tiling import choose_tiling
 from bandwise.models.file import model_digest
 from bandwise.models.fitted import FittedModel
+from bandwise.models.shift import spectral_shift
 from bandwise.progress import log, progress
 
 if TYPE_CHECKING:
@@ -104,7 +106,14 @@ def cube_version(cube: Cube) -> str:
         return uuid.uuid4().hex
     stamps = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, cube.files)]
     remote = _remote_version(cube.origin["source"])
-    facts = [cube.origin, stamps, remote, cube.fingerprint, cube.grid.to_json(), asdict(cube.bands)]
+    facts = [
+        cube.origin,
+        stamps,
+        remote,
+        fingerprint(cube.source),
+        cube.grid.to_json(),
+        asdict(cube.bands),
+    ]
     return digest(facts)
 
 
@@ -154,7 +163,7 @@ def _write_outputs(
         partial(store.read, "ids"),
         ("class",),
         legend.with_unknown.classes,
-        map_tags(legend, fitted.trained, cube),
+        map_tags(legend, fitted.training_pixels, cube),
     )
     with ExitStack() as stack:
         if min_pixels > 1:
@@ -205,10 +214,10 @@ def map_to_files(
             notes.append(sentence)
 
     with cache_limit(GDAL_CACHE):
-        matched = cube.matched(fitted.bands)
-        note(*matched.matching_notes)
-        if cube.fingerprint != fitted.trained.fingerprint:
-            note(spectral_shift(matched, fitted.band_means, fitted.band_deviations))
+        ready = matched(cube, fitted.bands)
+        note(*(sentence for step in ready.steps for sentence in step.notes))
+        if all(fingerprint(cube.source) != own.fingerprint for own in fitted.training_pixels):
+            note(spectral_shift(ready, fitted.band_means, fitted.band_deviations))
         layers = {"ids": legend.dtype}
         if outputs.confidence:
             layers["confidence"] = np.dtype(np.float32)
@@ -228,7 +237,7 @@ def map_to_files(
         room = room_within(memory) - outputs.memory(min_pixels)
         room //= cluster.threads if cluster else 1
         tiling = choose_tiling(
-            matched, classifier, len(legend), room, tile_size=tile_size, separate=bool(cluster)
+            ready, classifier, len(legend), room, tile_size=tile_size, separate=bool(cluster)
         )
         log.debug("%s", tiling)
         probabilities, reused = "probabilities" in layers, 0
@@ -245,7 +254,7 @@ def map_to_files(
                 tiles = cluster.map_tiles(cube, classifier.halo, tiling, probabilities, finished)
             else:
                 tiles = map_tiles(
-                    matched, fitted, tiling, probabilities=probabilities, finished=finished
+                    ready, fitted, tiling, probabilities=probabilities, finished=finished
                 )
             _store_tiles(tiles, store, advance)
         mapped = time.perf_counter()

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from distributed import Client, Future, WorkerPlugin, get_worker
 
+from bandwise.data.band_matching import matched
 from bandwise.data.cube import Cube
+from bandwise.data.fingerprint import fingerprint
 from bandwise.data.grid import Window
 from bandwise.errors import BandwiseError
 from bandwise.io.open_cube import open_cube
@@ -32,7 +34,7 @@ class _Model(WorkerPlugin):
         self._fitted: FittedModel | None = None
         self._cube: tuple[str, Cube] | None = None
 
-    def open(self, origin: str, fingerprint: str) -> tuple[Cube, FittedModel]:
+    def open(self, origin: str, expected: str) -> tuple[Cube, FittedModel]:
         """Called from tasks: slow imports in `setup` would make the worker miss its heartbeats."""
         with _opening:
             if self._fitted is None:
@@ -42,16 +44,16 @@ class _Model(WorkerPlugin):
                 self._fitted, self._data = fitted, b""
             if self._cube is None or self._cube[0] != origin:
                 cube = open_cube(**json.loads(origin))
-                if cube.fingerprint != fingerprint:
+                if fingerprint(cube.source) != expected:
                     raise BandwiseError(f"Its {cube.name} holds other data than the one here.")
-                self._cube = origin, cube.matched(self._fitted.bands)
+                self._cube = origin, matched(cube, self._fitted.bands)
             return self._cube[1], self._fitted
 
 
 def _map_region(
     model: str,
     origin: str,
-    fingerprint: str,
+    expected: str,
     todo: tuple[Step, ...],
     readers: int,
     probabilities: bool,
@@ -59,7 +61,7 @@ def _map_region(
     plugin = get_worker().plugins[model]
     assert isinstance(plugin, _Model)
     try:
-        cube, fitted = plugin.open(origin, fingerprint)
+        cube, fitted = plugin.open(origin, expected)
     except BandwiseError as error:
         raise BandwiseError(
             f"A Dask worker could not start. {error} Workers need the same files at the same paths."
@@ -98,7 +100,7 @@ class Cluster:
             arguments = (
                 self.model,
                 origin,
-                cube.fingerprint,
+                fingerprint(cube.source),
                 tuple(todo),
                 tiling.readers,
                 probabilities,

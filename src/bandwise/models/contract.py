@@ -1,17 +1,20 @@
 """What every model provides, so that tiling, no-data, memory and clusters are written once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from bandwise.arrays import Array, Floats, Integers, Mask
-from bandwise.data.cube import Cube
-from bandwise.data.labels import Labels
+from bandwise.data.scene import Scene
+from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
 from bandwise.features.projection import Projection
+from bandwise.models.devices import check_device
 from bandwise.models.settings import Settings
 
 Padding = Literal["constant", "reflect", "symmetric", "edge"]
@@ -27,6 +30,14 @@ class Scores(NamedTuple):
     probabilities: Floats
     """(pixels, classes) float32."""
 
+    @property
+    def confidence(self) -> Floats:
+        """The chosen class's probability, which a vote need not make the greatest."""
+        chosen = np.take_along_axis(self.probabilities, self.classes[:, None], axis=1)[:, 0]
+        rejected = self.classes == UNKNOWN
+        chosen[rejected] = self.probabilities[rejected].max(axis=1)
+        return chosen
+
 
 class State(NamedTuple):
     """All that a model file needs in order to rebuild a classifier."""
@@ -41,9 +52,9 @@ class Classifier(ABC):
 
     projection: Projection
     halo: int = 0
-    padding: Padding = "constant"
-    classes: int | None = None
-    """How many classes it scores. Loading compares this with the file's legend."""
+    classes: int
+    padding: Padding | None = "constant"
+    """What lies past the cube's edge. With None, the halo just stops there."""
 
     def project(self, spectra: Floats) -> Floats:
         """(pixels, bands) to float32 (pixels, features)."""
@@ -54,8 +65,9 @@ class Classifier(ABC):
         """Classify the wanted pixels of a tile, in row-major order, using every core.
 
         `features` is (rows + 2 halo, columns + 2 halo, features), zero where the cube has no
-        data, and is not written to. `valid` covers the same pixels and is false beyond the scene.
-        `wanted` is (rows, columns), is true somewhere, and only on valid pixels.
+        data, and is not written to. `valid` covers the same pixels and is false beyond the cube.
+        `wanted` is (rows, columns) or, without padding, covers the same pixels too. It is true
+        somewhere, and only on valid pixels.
         """
 
     @abstractmethod
@@ -69,41 +81,41 @@ class Classifier(ABC):
         """Score on "cpu", "cuda" or "mps" from now on. Only networks leave the CPU."""
 
 
-def checked_seed(seed: int) -> int:
-    """As a plain int, which JSON can hold and every library accepts."""
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**32:
-        raise BandwiseError(
-            f"Cannot use the seed {seed!r}. Give a whole number from 0 to 2^32 - 1."
-        )
-    return int(seed)
-
-
 @dataclass(frozen=True)
-class Training:
-    """Everything that fitting may see. Test labels have no place here."""
+class FitOptions:
+    """How a fit runs. Of these, only the seed may change the model on a given device."""
 
-    cube: Cube
-    labels: Labels
-    """Every class of its legend has a pixel."""
     seed: int = 0
     device: str = "cpu"
     memory: int = DEFAULT_MEMORY
     """The limit, in bytes, on the whole process."""
-    validation: Labels | None = None
-    """A scene's own validation pixels, with the same legend."""
     checkpoint: Path | None = None
     """A file in which long training keeps its progress, and from which it continues."""
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
+        if not isinstance(self.seed, Integral) or not 0 <= self.seed < 2**32:
+            raise BandwiseError(
+                f"Cannot use the seed {self.seed!r}. Give a whole number from 0 to 2^32 - 1."
+            )
+        object.__setattr__(self, "seed", int(self.seed))  # JSON cannot hold NumPy's integers.
+
+
+PixelScorer = Callable[[Integers, Integers], Iterator[tuple[Integers, Scores]]]
+"""From rows and columns of a scene to their scores, some at a time and with which they are."""
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A classifier and the account of how it came about."""
+    """A classifier and the record of how it came about."""
 
     classifier: Classifier
     settings: dict[str, Any]
     """Every setting as used, with the values that fitting chose."""
     details: dict[str, Any] = field(default_factory=dict)
     """JSON values for reports and studies; docs/model-file.md lists the keys."""
+    scorer: PixelScorer | None = None
+    """A quicker way to the same scores on the training scene, from what fitting computed."""
 
 
 @dataclass(frozen=True)
@@ -114,14 +126,14 @@ class ModelSpec:
     family: str
     paper: str
     settings: type[Settings]
-    fit: Callable[[Training, Any], Fit]
-    """Takes an instance of `settings`."""
+    fit: Callable[[TrainingSet, Any, FitOptions], Fit]
+    """Takes an instance of `settings`. Every class of the labels' legend has a pixel."""
     restore: Callable[[State], Classifier]
     quick: bool = True
-    """It fits in seconds, so an assessment runs every fold."""
-    check: Callable[[Cube, Any], None] = lambda cube, settings: None
-    """Refuses, before any long work, settings that cannot work on this cube or this computer."""
-    training_memory: Callable[[Cube, Any, str], int] = lambda cube, settings, device: 0
+    """It fits in seconds, so `classify` runs every fold."""
+    check: Callable[[Scene, Any], None] = lambda scene, settings: None
+    """Refuses, before any long work, settings that cannot work on this scene or this computer."""
+    training_memory: Callable[[Scene, Any, str], int] = lambda scene, settings, device: 0
     """Bytes that fitting on that device needs, and that no memory limit can shrink."""
     describe: Callable[[], dict[str, Any]] = dict
     """Further facts for `bandwise models`, such as "parameters"."""

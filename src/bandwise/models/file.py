@@ -23,7 +23,7 @@ from bandwise.models.contract import State
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import model_spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _contents(model: FittedModel) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -38,7 +38,7 @@ def _contents(model: FittedModel) -> tuple[dict[str, Any], dict[str, Array]]:
         "bands": asdict(model.bands),
         "settings": model.settings,
         "seed": model.seed,
-        "trained": model.trained.to_json(),
+        "training_pixels": [record.to_json() for record in model.training_pixels],
         "state": state.values,
     }
     # safetensors copies an array's buffer as it lies, whatever its strides.
@@ -129,6 +129,8 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
         )
     try:
         stored = json.loads(header["model"])
+        if header["format_version"] == "1":
+            stored["training_pixels"] = [stored["trained"]]
         bands: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value
             for key, value in stored["bands"].items()
@@ -146,7 +148,7 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
             settings=stored["settings"],
             details=stored["details"],
             seed=stored["seed"],
-            trained=TrainingPixels.from_json(stored["trained"]),
+            training_pixels=tuple(map(TrainingPixels.from_json, stored["training_pixels"])),
             band_means=means,
             band_deviations=deviations,
         )

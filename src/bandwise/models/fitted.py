@@ -1,21 +1,19 @@
-"""A fitted model with all that mapping another cube needs, and the one way to fit it."""
+"""A fitted model, with all that mapping another cube needs."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bandwise.arrays import Floats, Integers
 from bandwise.data.bands import BandSet
-from bandwise.data.cube import Cube
 from bandwise.data.labels import Labels
 from bandwise.data.legend import Legend
+from bandwise.data.scene import Scene
 from bandwise.data.training_pixels import TrainingPixels
-from bandwise.errors import BandwiseError
-from bandwise.models.contract import Classifier, Scores, Training
-from bandwise.models.neighbourhoods import neighbourhoods
-from bandwise.models.registry import model_spec
+from bandwise.models.contract import DEFAULT_MEMORY, Classifier, PixelScorer
+from bandwise.models.neighbourhoods import affordable_side, score_pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,56 +25,31 @@ class FittedModel:
     settings: dict[str, Any]
     details: dict[str, Any]
     seed: int
-    trained: TrainingPixels
+    training_pixels: tuple[TrainingPixels, ...]
+    """A record for each cube that trained it."""
     band_means: Floats
-    """With `band_deviations`, the training cube's spectra, against which a shift is measured."""
+    """With `band_deviations`, of the training scene's spectra."""
     band_deviations: Floats
 
-    def score_pixels(self, cube: Cube, rows: Integers, columns: Integers) -> Scores:
-        """Score only these distinct, valid pixels of a cube that has the model's bands."""
-        classifier = self.classifier
-        classes = np.empty(len(rows), np.int32)
-        probabilities = np.empty((len(rows), len(self.legend)), np.float32)
-        for part in neighbourhoods(
-            cube, classifier.project, rows, columns, classifier.halo, classifier.padding
-        ):
-            scores = classifier.score(part.features, part.valid, part.wanted)
-            classes[part.members], probabilities[part.members] = scores
-        return Scores(classes, probabilities)
+    @property
+    def training_count(self) -> int:
+        return sum(len(record.flat) for record in self.training_pixels)
 
+    def predict_pixels(
+        self,
+        scene: Scene,
+        pixels: Labels,
+        memory: int = DEFAULT_MEMORY,
+        scorer: PixelScorer | None = None,
+    ) -> tuple[Integers, Floats]:
+        """Class ids and confidence, on a scene with the model's bands. Only places are read.
 
-def require_two_classes(labels: Labels) -> None:
-    present = labels.legend.only(labels.ids).names
-    if len(present) < 2:
-        found = f"only one class ({present[0]})" if present else "no labelled pixel"
-        raise BandwiseError(
-            f"Found {found} in {labels.name}, and classifying needs two classes. Label another "
-            "or, if the value taken as unlabelled is a class, pass --unlabelled none."
-        )
-
-
-def fit_model(name: str, training: Training, settings: Mapping[str, Any]) -> FittedModel:
-    """Fit a model on the classes that have training pixels."""
-    spec = model_spec(name)
-    parsed = spec.settings.parse(name, settings)
-    cube, labels, validation = training.cube, training.labels, training.validation
-    require_two_classes(labels)
-    spec.check(cube, parsed)
-    legend = labels.legend.only(labels.ids)
-    if validation is not None:
-        validation = replace(validation.take(np.isin(validation.ids, legend.ids)), legend=legend)
-    fit = spec.fit(
-        replace(training, labels=replace(labels, legend=legend), validation=validation), parsed
-    )
-    return FittedModel(
-        name=name,
-        classifier=fit.classifier,
-        legend=legend,
-        bands=cube.bands,
-        settings=fit.settings,
-        details=fit.details,
-        seed=training.seed,
-        trained=TrainingPixels.of(cube.fingerprint, labels, validation),
-        band_means=cube.statistics.mean,
-        band_deviations=np.sqrt(np.diag(cube.statistics.covariance)),
-    )
+        A rejected pixel gets the `unknown` of its own legend.
+        """
+        if scorer is None:
+            side = affordable_side(self.classifier, memory)
+            scorer = partial(score_pixels, self.classifier, scene, side)
+        classes, confidence = np.empty(len(pixels), np.int32), np.empty(len(pixels), np.float32)
+        for members, scores in scorer(pixels.rows, pixels.columns):
+            classes[members], confidence[members] = scores.classes, scores.confidence
+        return np.append(self.legend.ids, pixels.legend.unknown)[classes], confidence

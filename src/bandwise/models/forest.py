@@ -9,9 +9,10 @@ from pydantic import Field
 
 from bandwise.arrays import Floats, Integers, Mask
 from bandwise.data.legend import MAX_CLASSES
+from bandwise.data.training_set import TrainingSet
 from bandwise.features.projection import Projection
 from bandwise.models.array_checks import StoredArrays, require, whole_number
-from bandwise.models.contract import Classifier, Fit, ModelSpec, Scores, State, Training
+from bandwise.models.contract import Classifier, Fit, FitOptions, ModelSpec, Scores, State
 from bandwise.models.pixelwise import (
     PAPER,
     PixelwiseSettings,
@@ -241,14 +242,14 @@ def _search(sample: Sample, settings: ForestSettings, seed: int) -> tuple[int, F
     return sizes[row], rules[column]
 
 
-def _fit(training: Training, settings: ForestSettings) -> Fit:
-    projection, sample, notes = training_sample(training, settings)
+def _fit(data: TrainingSet, settings: ForestSettings, options: FitOptions) -> Fit:
+    projection, sample, notes = training_sample(data, settings, options.seed)
     with few_labels_allowed():
-        count, rule = _search(sample, settings, training.seed)
-        trees = _join(grow(sample, count, rule, training.seed))
+        count, rule = _search(sample, settings, options.seed)
+        trees = _join(grow(sample, count, rule, options.seed))
     chosen = {"components": projection.features, "trees": count, "max_features": rule}
     return Fit(
-        Forest(projection, trees, len(training.labels.legend)),
+        Forest(projection, trees, len(data.labels.legend)),
         settings.model_dump() | chosen,
         {"nodes": len(trees.right), "notes": notes},
     )

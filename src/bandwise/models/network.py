@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -10,11 +11,12 @@ import torch
 from torch import nn
 
 from bandwise import __version__
-from bandwise.data.cube import Cube
 from bandwise.data.legend import MAX_CLASSES
+from bandwise.data.scene import Scene
+from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
 from bandwise.models.array_checks import StoredArrays, positive_number, whole_number
-from bandwise.models.contract import Fit, ModelSpec, State, Training
+from bandwise.models.contract import Fit, FitOptions, ModelSpec, State
 from bandwise.models.devices import resolve_device
 from bandwise.models.network_classifier import WEIGHTS, NetworkClassifier
 from bandwise.models.training.cost import patch_cost, step_bytes
@@ -78,14 +80,14 @@ def _describe(spec: NetworkSpec) -> dict[str, Any]:
     return {"patch": spec.patch, "components": spec.components, "parameters": _parameters(module)}
 
 
-def _stand_in(spec: NetworkSpec, cube: Cube, settings: NetworkSettings) -> tuple[nn.Module, int]:
-    """The network that these settings give on this cube, for two classes, and its input's bands."""
-    bands = len(cube.bands.used)
+def _stand_in(spec: NetworkSpec, scene: Scene, settings: NetworkSettings) -> tuple[nn.Module, int]:
+    """The network of these settings on this scene, for two classes, and its input's bands."""
+    bands = len(scene.bands.used)
     count = feature_count(spec.preprocessing, bands, settings.components)
     if not count:
         raise BandwiseError(
             f"{spec.name} needs at least four bands and four components, and was given {bands} "
-            f"bands of {cube.name} and components={settings.components}."
+            f"bands of {scene.name} and components={settings.components}."
         )
     options = settings.options(spec.build) | _prepare(spec, settings, ["land", "water"]).options
     try:
@@ -94,12 +96,12 @@ def _stand_in(spec: NetworkSpec, cube: Cube, settings: NetworkSettings) -> tuple
         if settings.components is None or bands >= settings.components:
             raise
         raise BandwiseError(
-            f"{error} With {bands} usable bands, {cube.name} gives only {count} components."
+            f"{error} With {bands} usable bands, {scene.name} gives only {count} components."
         ) from None
 
 
-def _check(spec: NetworkSpec, cube: Cube, settings: NetworkSettings) -> None:
-    module, _ = _stand_in(spec, cube, settings)
+def _check(spec: NetworkSpec, scene: Scene, settings: NetworkSettings) -> None:
+    module, _ = _stand_in(spec, scene, settings)
     if settings.recipe().pretraining_epochs and not hasattr(module, "pretraining_loss"):
         raise BandwiseError(f"{spec.name} has no pretraining. Leave pretraining_epochs at 0.")
 
@@ -118,8 +120,10 @@ def _trial(spec: NetworkSpec, module: nn.Module, patch: torch.Tensor, classes: i
         )
 
 
-def _training_memory(spec: NetworkSpec, cube: Cube, settings: NetworkSettings, device: str) -> int:
-    module, bands = _stand_in(spec, cube, settings)
+def _training_memory(
+    spec: NetworkSpec, scene: Scene, settings: NetworkSettings, device: str
+) -> int:
+    module, bands = _stand_in(spec, scene, settings)
     weights = sum(each.nbytes for each in module.parameters())
     if resolve_device(device) != "cpu":
         return 2 * weights
@@ -132,20 +136,20 @@ def _training_memory(spec: NetworkSpec, cube: Cube, settings: NetworkSettings, d
     return _LIBRARY_BYTES + weights + step_bytes(module, example, recipe.batch_size)
 
 
-def _fit(spec: NetworkSpec, training: Training, settings: NetworkSettings) -> Fit:
-    device, recipe, patch = resolve_device(training.device), settings.recipe(), settings.patch
-    names = training.labels.legend.names
+def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: FitOptions) -> Fit:
+    device, recipe, patch = resolve_device(run.device), settings.recipe(), settings.patch
+    names = data.labels.legend.names
     prepared = _prepare(spec, settings, names)
-    projection = fit_projection(training.cube, spec.preprocessing, settings.components)
+    projection = fit_projection(data.scene, spec.preprocessing, settings.components)
     used, notes = settings.model_dump(mode="json"), []
     if settings.components not in (None, projection.features):
         used["components"] = projection.features
         notes.append(
             f"{spec.name} uses {projection.features} components, not {settings.components}: "
-            f"{training.cube.name} has {len(projection.centre)} usable bands."
+            f"{data.scene.name} has {len(projection.centre)} usable bands."
         )
         log.info(notes[-1])
-    with seeded(training.seed, device), torch.enable_grad():
+    with seeded(run.seed, device), torch.enable_grad():
         options = settings.options(spec.build) | prepared.options
         module = spec.build(projection.features, patch, len(names), **options).eval()
         prepared.initialise(module)
@@ -153,20 +157,20 @@ def _fit(spec: NetworkSpec, training: Training, settings: NetworkSettings) -> Fi
         _trial(spec, module, example, len(names))
         multiply_adds, patch_bytes = patch_cost(module, example)
         samples = read_samples(
-            training,
+            data,
             projection,
             patch,
             spec.padding,
             validation_share=recipe.validation,
             unlabelled=bool(recipe.pretraining_epochs) or hasattr(module, "auxiliary_loss"),
-            device=device,
+            options=replace(run, device=device),
         )
-        identity = json.dumps([__version__, spec.name, used, names, training.seed, samples.digest])
+        identity = json.dumps([__version__, spec.name, used, names, run.seed, samples.digest])
         shapes = str([(name, weight.shape) for name, weight in module.state_dict().items()])
-        trainer = Trainer(spec.name, module.to(device), recipe, samples, training.seed)
+        trainer = Trainer(spec.name, module.to(device), recipe, samples, run.seed)
         with denormals_flushed(), heap_kept(), cuda_arithmetic(device, training=True):
             details = trainer.run(
-                training.checkpoint, hashlib.sha256((identity + shapes).encode()).hexdigest()
+                run.checkpoint, hashlib.sha256((identity + shapes).encode()).hexdigest()
             )
     if details["cut_short"]:
         notes.append(

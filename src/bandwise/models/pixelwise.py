@@ -1,6 +1,5 @@
 """What the SVM and the forest share: each pixel's principal components, and a grid's folds."""
 
-import warnings
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -8,12 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.arrays import Floats, Integers, Mask
+from bandwise.assess.draws import thin
 from bandwise.assess.groups import NEVER_TESTED, deal_folds
-from bandwise.assess.splits import thin
+from bandwise.data.training_set import TrainingSet
 from bandwise.features.projection import Projection, principal_axes
-from bandwise.models.contract import Training
-from bandwise.models.neighbourhoods import features_at
 from bandwise.models.settings import Settings
+from bandwise.quiet import ignoring_warnings
 
 PAPER = "Seyrek and Uysal 2024, doi:10.15446/esrj.v28n2.105296"
 
@@ -31,10 +30,10 @@ class Sample(NamedTuple):
 
 
 def training_sample(
-    training: Training, settings: PixelwiseSettings
+    data: TrainingSet, settings: PixelwiseSettings, seed: int
 ) -> tuple[Projection, Sample, list[str]]:
     """The projection, the training pixels under it, and notes on any that were left out."""
-    statistics = training.cube.statistics
+    statistics = data.scene.statistics
     axes = principal_axes(statistics.covariance, settings.components)
     # One scale for all, so that the grid's gammas suit any units. Whitening would magnify noise.
     variances = np.diag(axes.T @ statistics.covariance @ axes)
@@ -42,20 +41,20 @@ def training_sample(
     axes = axes * (variances > 1e-12 * variances[0])
     spread = np.sqrt(variances.mean())
     projection = Projection(statistics.mean, axes / spread)
-    labels = training.labels.take(thin(training.labels.targets, settings.max_pixels, training.seed))
+    labels = data.labels.take(thin(data.labels.targets, settings.max_pixels, seed))
     notes = []
-    if len(labels) < len(training.labels):
+    if len(labels) < len(data.labels):
         notes.append(
-            f"The model was fitted on {len(labels):,} of the {len(training.labels):,} training "
+            f"The model was fitted on {len(labels):,} of the {len(data.labels):,} training "
             "pixels; the max_pixels setting changes that."
         )
-    features = features_at(training.cube, projection, labels.rows, labels.columns)
+    features = projection(data.scene.spectra_at(labels.rows, labels.columns)[0])
     return projection, Sample(features, labels.targets), notes
 
 
 def few_labels_allowed() -> AbstractContextManager[None]:
     """scikit-learn takes a few pixels of many classes for a regression problem, and warns."""
-    return warnings.catch_warnings(action="ignore", category=UserWarning)
+    return ignoring_warnings(UserWarning)
 
 
 def search_folds(

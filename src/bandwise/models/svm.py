@@ -8,10 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.arrays import Floats, Integers, Mask
+from bandwise.data.training_set import TrainingSet
 from bandwise.features.kernels import GaussianKernel
 from bandwise.features.projection import Projection
 from bandwise.models.array_checks import FLOAT, INTEGER, StoredArrays, positive_number, require
-from bandwise.models.contract import Classifier, Fit, ModelSpec, Scores, State, Training
+from bandwise.models.contract import Classifier, Fit, FitOptions, ModelSpec, Scores, State
 from bandwise.models.pixelwise import (
     PAPER,
     PixelwiseSettings,
@@ -153,10 +154,10 @@ def _solve(sample: Sample, penalty: float, gamma: float) -> SupportVectors:
     return SupportVectors(features[kept], counts, weights[:, kept], intercepts, gamma)
 
 
-def _fit(training: Training, settings: SvmSettings) -> Fit:
-    projection, sample, notes = training_sample(training, settings)
+def _fit(data: TrainingSet, settings: SvmSettings, options: FitOptions) -> Fit:
+    projection, sample, notes = training_sample(data, settings, options.seed)
     with few_labels_allowed():
-        penalty, gamma, sharpness = _search(sample, settings, training.seed)
+        penalty, gamma, sharpness = _search(sample, settings, options.seed)
         vectors = _solve(sample, penalty, gamma)
     chosen = {"components": projection.features, "C": penalty, "gamma": gamma}
     return Fit(

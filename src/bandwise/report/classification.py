@@ -8,13 +8,13 @@ from scipy import ndimage
 
 from bandwise.arrays import Array, Floats
 from bandwise.assess.area import MappedAreas
+from bandwise.assess.draws import draw_per_class
+from bandwise.assess.folds import Folds
 from bandwise.assess.metrics import FEWEST_GROUPS
-from bandwise.assess.splits import Split, draw_per_class
 from bandwise.data.composite import composite
 from bandwise.data.cube import Cube
 from bandwise.data.labels import Labels
 from bandwise.data.legend import Legend
-from bandwise.models.neighbourhoods import features_at
 from bandwise.report import charts, words
 from bandwise.report.figures import image_uri, paint
 from bandwise.report.page import render
@@ -28,12 +28,12 @@ _MOST_CLASSES_IN_MATRIX = 100
 
 def _class_spectra(cube: Cube, labels: Labels) -> tuple[Legend, Floats]:
     few = labels.take(draw_per_class(labels.targets, [_SPECTRA_PER_CLASS] * len(labels.legend)))
-    spectra = features_at(cube, lambda values: values, few.rows, few.columns)
+    spectra = cube.spectra_at(few.rows, few.columns)[0]
     legend = few.legend.only(few.ids)
     return legend, np.array([spectra[few.ids == entry.id].mean(axis=0) for entry in legend])
 
 
-def _split_picture(split: Split, shape: tuple[int, ...], step: int) -> tuple[Array, Legend]:
+def _split_picture(split: Folds, shape: tuple[int, ...], step: int) -> tuple[Array, Legend]:
     """Labels coloured by the fold that tests them, drawn from the table so that none is lost."""
     if len(split) > 1:
         names = {number + 2: f"tested in fold {number + 1}" for number in range(len(split))}
@@ -56,7 +56,7 @@ def write_report(
     folder: Path,
     metrics: dict[str, Any],
     cube: Cube,
-    split: Split,
+    split: Folds,
     areas: MappedAreas,
     credit: str | None,
 ) -> None:

@@ -1,6 +1,5 @@
 """Pictures of rasters of any size, small enough for a page."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import rasterio
 from rasterio.errors import NotGeoreferencedWarning
 
 from bandwise.arrays import Array, Floats
+from bandwise.quiet import ignoring_warnings
 
 LONGEST_SIDE = 1400
 
@@ -15,7 +15,7 @@ LONGEST_SIDE = 1400
 def reduced(path: Path, shape: tuple[int, ...] | None = None) -> Array:
     """A raster's first band at a given or a bounded size, read from its overviews."""
     with (
-        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+        ignoring_warnings(NotGeoreferencedWarning),
         rasterio.open(path) as raster,
     ):
         step = -(-max(raster.shape) // LONGEST_SIDE)

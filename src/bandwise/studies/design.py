@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from bandwise.assess.splits import Rule
+from bandwise.assess.splits import parse_split
+from bandwise.data.scene import Scene
 from bandwise.errors import BandwiseError
 from bandwise.io.datasets import find_dataset
 from bandwise.models.registry import model_names, model_spec
@@ -23,7 +24,7 @@ from bandwise.studies.file import (
 )
 from bandwise.studies.fits import Fit, Request
 from bandwise.studies.folder import Folder
-from bandwise.studies.scenes import TEST, VALIDATION, Scene, anchored, digest_of, splits_of
+from bandwise.studies.scenes import TEST, VALIDATION, StudyScene, anchored, digest_of, splits_of
 from bandwise.studies.sources import source_digest
 from bandwise.studies.stored_trials import load_trials
 from bandwise.studies.trials import Fold, Pixels, Trial, make_trial
@@ -67,7 +68,7 @@ class ComparisonDesign:
     entry: SceneEntry
     split: SplitEntry
     variants: list[Variant]
-    scene: Scene | None = None
+    scene: StudyScene | None = None
     """None in a dry run, for a data set that is not on this computer."""
     trials: list[Trial] = field(default_factory=list)
     rows: list[RowDesign] = field(default_factory=list)
@@ -195,7 +196,7 @@ def outline(
                 raise BandwiseError(f"It has more than {_MOST_RUNS:,} runs. Divide it.")
             for split in splits:
                 if split.rule not in (None, OWN):
-                    Rule.parse(str(split.rule))
+                    parse_split(str(split.rule))
                 design.comparisons.append(ComparisonDesign(experiment, entry, split, variants))
     return design
 
@@ -219,8 +220,8 @@ def add_fits(design: Design, base: Path, folder: Folder, purpose: Purpose) -> No
     """Open and split the scenes, whose paths are relative to `base`. Listing downloads nothing."""
     # With no finished fit to recognise, a listing need not read whole files.
     digest = str if purpose == "list" and not folder.exists else folder.file_digest
-    scenes: dict[str, Scene] = {}
-    checked: set[tuple[Scene, str, str]] = set()
+    scenes: dict[str, StudyScene] = {}
+    checked: set[tuple[StudyScene, str, str]] = set()
     for comparison in design.comparisons:
         with concerning(f"scene {comparison.entry.label}"):
             entry = anchored(comparison.entry, base)
@@ -229,7 +230,9 @@ def add_fits(design: Design, base: Path, folder: Folder, purpose: Purpose) -> No
                 continue
             files = entry.model_dump_json(exclude={"name", "split", "settings"})
             with design.timing("preprocessing"):
-                comparison.scene = scene = scenes[files] = scenes.get(files) or Scene(entry, digest)
+                comparison.scene = scene = scenes[files] = scenes.get(files) or StudyScene(
+                    entry, digest
+                )
             with design.timing("splitting"):
                 comparison.trials = _draw_trials(comparison, folder, purpose)
             for variant in comparison.variants:
@@ -238,4 +241,4 @@ def add_fits(design: Design, base: Path, folder: Folder, purpose: Purpose) -> No
                     case = scene, variant.entry.model, settings.model_dump_json()
                     if purpose != "report" and case not in checked:
                         checked.add(case)
-                        model_spec(variant.entry.model).check(scene.cube, settings)
+                        model_spec(variant.entry.model).check(Scene.of([scene.cube]), settings)

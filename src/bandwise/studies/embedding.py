@@ -3,9 +3,9 @@
 import numpy as np
 
 from bandwise.arrays import Floats, Integers
-from bandwise.assess.splits import thin
-from bandwise.data.cube import Cube
+from bandwise.assess.draws import thin
 from bandwise.data.labels import Labels
+from bandwise.data.scene import Scene
 from bandwise.models.contract import Classifier
 from bandwise.models.neighbourhoods import neighbourhoods
 
@@ -13,7 +13,7 @@ FEWEST_POINTS = 10
 _POINTS = 500
 
 
-def embed(cube: Cube, network: Classifier, pixels: Labels, seed: int) -> tuple[Floats, Integers]:
+def embed(scene: Scene, network: Classifier, pixels: Labels, seed: int) -> tuple[Floats, Integers]:
     """t-SNE coordinates for some of the pixels, and which pixels they are."""
     from sklearn.manifold import TSNE
 
@@ -23,9 +23,11 @@ def embed(cube: Cube, network: Classifier, pixels: Labels, seed: int) -> tuple[F
     chosen = np.flatnonzero(thin(pixels.targets, _POINTS, seed))
     rows, columns = pixels.rows[chosen], pixels.columns[chosen]
     features, members = [], []
-    for part in neighbourhoods(cube, network.project, rows, columns, network.halo, network.padding):
-        features.append(network.embed(part.features, part.valid, part.wanted))
-        members.append(part.members)
+    for own, part in neighbourhoods(
+        scene, network.project, rows, columns, network.halo, network.padding
+    ):
+        features.append(network.embed(*part))
+        members.append(own)
     learned = np.concatenate(features)
     if not np.ptp(learned, axis=0).any():
         return np.zeros((len(chosen), 2), np.float32), chosen

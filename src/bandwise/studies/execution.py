@@ -5,11 +5,12 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bandwise.data.cube import Cube
+from bandwise.data.fingerprint import fingerprint
 from bandwise.errors import BandwiseError
 from bandwise.io.open_cube import open_cube
 from bandwise.mapping.cluster import bounded, connect
@@ -34,17 +35,17 @@ from bandwise.studies.sources import source_digest
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-Files = list[tuple[str, bytes]]
+Files = dict[str, bytes]
 
 # PyTorch's random state belongs to the process, so a worker's threads train one at a time.
 _one_fit = threading.Lock()
 
 
 @lru_cache(maxsize=1)
-def _reopened(origin: str, fingerprint: str, identity: str) -> Cube:
+def _reopened(origin: str, expected: str, identity: str) -> Cube:
     """`identity` is in the cache's key, because a worker outlives a change to the file."""
     cube = open_cube(**json.loads(origin))
-    if cube.fingerprint != fingerprint:
+    if fingerprint(cube.source) != expected:
         raise BandwiseError(f"Its {cube.name} holds other data than the one here.")
     return cube
 
@@ -61,8 +62,10 @@ def _on_worker(scene: tuple[str, str, str], plugins: list[Path], source: str, ta
                 f"A Dask worker could not start. {error} Workers need the same files at the same "
                 "paths."
             )
-            return [(FAILURE, failure(task.title, cause))]
-        return list(execute(cube, task))
+            return {FAILURE: failure(task.title, cause)}
+        files: Files = {}
+        execute(cube, task, files.__setitem__)
+        return files
 
 
 @dataclass
@@ -107,9 +110,12 @@ class Runner:
             memory=self.memory,
         )
 
-    def _results(self, fits: list[Fit]) -> Iterator[tuple[Fit, Iterable[tuple[str, bytes]]]]:
+    def _attempt(self, fits: list[Fit]) -> Iterator[Fit]:
+        """Yield each fit once its files are written."""
         if self.scheduler is None:
-            yield from ((fit, execute(fit.scene.cube, self._task(fit))) for fit in fits)
+            for fit in fits:
+                execute(fit.scene.cube, self._task(fit), partial(self.folder.write, fit.key))
+                yield fit
             return
         client = self._client = self._client or self.stack.enter_context(connect(self.scheduler))
         plugins = [path.absolute() for path in self.plugins]
@@ -120,16 +126,17 @@ class Runner:
             return client.submit(_on_worker, *arguments, pure=False)
 
         with closing(bounded(client, submit, fits)) as results:
-            yield from results
+            for fit, files in results:
+                for name, data in files.items():
+                    self.folder.write(fit.key, name, data)
+                yield fit
 
     def run(self, fits: Iterable[Fit], outcome: Callable[[Fit], str]) -> None:
         """Whole runs finish in turn, so that a study which is stopped early is still paired."""
         todo = sorted((fit for fit in fits if self.folder.missing(fit)), key=lambda fit: fit.run)
         if not todo:
             return
-        for done, (fit, files) in enumerate(self._results(todo), 1):
-            for name, data in files:
-                self.folder.write(fit.key, name, data)
+        for done, fit in enumerate(self._attempt(todo), 1):
             if error := self.folder.error(fit):
                 log.info(f"[{done}/{len(todo)}] {fit.title} failed: {error}")
             else:

@@ -4,7 +4,7 @@ import io
 import json
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,18 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bandwise import __version__
-from bandwise.arrays import Array
+from bandwise.arrays import Array, Integers
+from bandwise.assess.splits import GivenSplit
 from bandwise.data.cube import Cube
 from bandwise.data.labels import Labels
+from bandwise.data.scene import Scene
+from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
 from bandwise.mapping.engine import map_to_arrays
 from bandwise.mapping.memory import fitting_limit
-from bandwise.models.contract import Training
+from bandwise.models.estimator import Estimator
 from bandwise.models.file import model_bytes, model_from_bytes
-from bandwise.models.fitted import FittedModel, fit_model
+from bandwise.models.fitted import FittedModel
 from bandwise.studies.embedding import embed
-from bandwise.studies.scenes import Scene
+from bandwise.studies.scenes import StudyScene
 from bandwise.studies.trials import Fold, Pixels
+from bandwise.workflows.cross_validate import cross_validate
 
 FIT, MODEL, MAP, FAILURE = "fit.json", "model.safetensors", "map.npz", "failure.json"
 CHECKPOINT, REQUEST = "checkpoint.safetensors", "request.json"
@@ -56,7 +60,7 @@ class Fit:
     """A digest of all that the fit depends on."""
     title: str
     run: int
-    scene: Scene
+    scene: StudyScene
     fold: Fold
     request: Request
     given: dict[str, Any]
@@ -98,11 +102,20 @@ class Task:
     memory: int | None
 
 
-def _arrays(start: float, **arrays: Array) -> bytes:
+Save = Callable[[str, bytes], None]
+"""Takes a file's name and content."""
+
+
+def _arrays(seconds: float, **arrays: Array) -> bytes:
     buffer = io.BytesIO()
-    seconds = np.array(time.perf_counter() - start)
-    np.savez_compressed(buffer, allow_pickle=False, seconds=seconds, **arrays)
+    np.savez_compressed(buffer, allow_pickle=False, seconds=np.array(seconds), **arrays)
     return buffer.getvalue()
+
+
+def _predictions(pixels: Labels, ids: Integers, seconds: float) -> bytes:
+    return _arrays(
+        seconds, ids=ids.astype(pixels.legend.dtype), rejected=ids == pixels.legend.unknown
+    )
 
 
 def _json(value: dict[str, Any]) -> bytes:
@@ -114,19 +127,20 @@ def failure(title: str, error: Exception) -> bytes:
     return _json({"run": title, "error": message, "traceback": traceback.format_exception(error)})
 
 
-def _fit(cube: Cube, task: Task) -> tuple[FittedModel, bytes]:
+def _fit_and_test(scene: Scene, task: Task, save: Save) -> FittedModel:
+    """Cross-validate on one fold, whose test pixels are the last that the task scores."""
     # A worker that cannot see the study's folder trains without a checkpoint.
     checkpoint = task.checkpoint if task.checkpoint.parent.is_dir() else None
-    memory = fitting_limit(
-        task.memory, cube, task.model, task.settings, task.device, len(task.train)
+    data = TrainingSet(scene, task.train, task.validation)
+    estimator = Estimator.named(
+        task.model, task.settings, seed=task.seed, device=task.device, checkpoint=checkpoint
     )
-    training = Training(
-        cube, task.train, task.seed, task.device, memory, task.validation, checkpoint
-    )
-    start = time.perf_counter()
-    fitted = fit_model(task.model, training, task.settings)
-    return fitted, _json(
-        {
+    estimator = estimator.using(memory=fitting_limit(task.memory, data, estimator))
+    models, start = [], time.perf_counter()
+
+    def keep(fitted: FittedModel) -> None:
+        models.append(fitted)
+        record = {
             "run": task.title,
             "model": task.model,
             "seed": task.seed,
@@ -135,35 +149,42 @@ def _fit(cube: Cube, task: Task) -> tuple[FittedModel, bytes]:
             "settings": fitted.settings,
             "details": fitted.details,
         }
-    )
-
-
-def _produce(cube: Cube, task: Task) -> Iterator[tuple[str, bytes]]:
-    if task.fitted is None:
-        fitted, record = _fit(cube, task)
-        yield FIT, record
+        save(FIT, _json(record))
         if task.keep_model:
-            yield MODEL, model_bytes(fitted)
+            save(MODEL, model_bytes(fitted))
+
+    name, test = task.scored.popitem()
+    (result,) = cross_validate(
+        data, model=estimator, split=GivenSplit(test, gap=0), on_fit=keep
+    ).folds
+    save(name, _predictions(test, result.predicted, result.scoring_seconds))
+    return models[0]
+
+
+def _produce(cube: Cube, task: Task, save: Save) -> None:
+    scene = Scene.of([cube])
+    if task.fitted is None:
+        fitted = _fit_and_test(scene, task, save)
     else:
         fitted = model_from_bytes(task.fitted)
         fitted.classifier.to(task.device)
     for name, pixels in task.scored.items():
         start = time.perf_counter()
-        classes = fitted.score_pixels(cube, pixels.rows, pixels.columns).classes
-        yield name, _arrays(start, ids=fitted.legend.to_ids(classes), rejected=classes < 0)
+        ids, _ = fitted.predict_pixels(scene, pixels)
+        save(name, _predictions(pixels, ids, time.perf_counter() - start))
     if task.mapped:
         start = time.perf_counter()
         ids = map_to_arrays(cube, fitted).ids
-        yield MAP, _arrays(start, ids=ids)
+        save(MAP, _arrays(time.perf_counter() - start, ids=ids))
     for name, pixels in task.embedded.items():
         start = time.perf_counter()
-        points, chosen = embed(cube, fitted.classifier, pixels, task.seed)
-        yield name, _arrays(start, points=points, chosen=chosen)
+        points, chosen = embed(scene, fitted.classifier, pixels, task.seed)
+        save(name, _arrays(time.perf_counter() - start, points=points, chosen=chosen))
 
 
-def execute(cube: Cube, task: Task) -> Iterator[tuple[str, bytes]]:
-    """Yield each file's name and content as soon as it is made."""
+def execute(cube: Cube, task: Task, save: Save) -> None:
+    """Save each file as soon as it is made."""
     try:
-        yield from _produce(cube, task)
+        _produce(cube, task, save)
     except Exception as error:  # noqa: BLE001  (whatever one model raises, the rest go on)
-        yield FAILURE, failure(task.title, error)
+        save(FAILURE, failure(task.title, error))

@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from bandwise.data.labels import Labels
 from bandwise.data.training_pixels import TrainingPixels
 from bandwise.studies.fits import MODEL, Fit, Request
-from bandwise.studies.scenes import Scene, digest_of
+from bandwise.studies.scenes import StudyScene, digest_of
 
 CODE = "format 1"
 """In place of a digest of the code."""
@@ -84,7 +84,7 @@ class OldFit:
         assert self.model
         return TrainingPixels.from_json(self.model["trained"])
 
-    def was_fitted_on(self, scene: Scene, labels: Labels) -> bool:
+    def was_fitted_on(self, scene: StudyScene, labels: Labels) -> bool:
         """Whether its model saw this cube, and each pixel with the class that it has now."""
         assert self.model
         seen = labels.take(np.isin(labels.flat, self.training.flat))

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from bandwise.arrays import Integers
-from bandwise.assess.splits import given_split
+from bandwise.data.fingerprint import fingerprint
 from bandwise.data.labels import Labels
+from bandwise.data.statistics import statistics
 from bandwise.errors import BandwiseError
 from bandwise.io.datasets import find_dataset
 from bandwise.io.open_cube import open_cube
@@ -58,7 +59,7 @@ def anchored(scene: SceneEntry, folder: Path) -> SceneEntry:
     return scene.model_copy(update={key: place(path) for key, path in sources.items() if path})
 
 
-class Scene:
+class StudyScene:
     def __init__(self, entry: SceneEntry, file_digest: Callable[[Path], str]) -> None:
         self.entry = entry
         self.dataset = find_dataset(entry.cube)
@@ -70,7 +71,8 @@ class Scene:
         # A GIS writes these beside a cube just by showing it. `identity` has what they change.
         files = {file for file in files if not file.name.endswith((".aux.xml", ".ovr"))}
         self.file_digests = sorted(map(file_digest, files))
-        self.fingerprint, self.valid_share = self.cube.fingerprint, self.cube.statistics.valid_share
+        self.fingerprint = fingerprint(self.cube.source)
+        self.valid_share = statistics(self.cube).pixels / self.cube.grid.window.pixels
         self.digest = digest_of(self.options, self.file_digests or self.fingerprint)
         """Of the cube that the user gave. Neither its path nor a new release changes it."""
         bands, share = self.cube.bands, round(self.valid_share, 9)
@@ -136,7 +138,7 @@ class Scene:
             joined, rest = pair_labels(joined, parts[role])
             if shared := len(parts[role]) - len(rest):
                 log.info(f"Left out {shared:,} pixels of {rest.name} that an earlier mask holds.")
-            joined = given_split(self.cube, joined, rest, gap=0).labels
+            joined = joined.plus(rest)
         roles = np.empty(len(joined), np.uint8)
         for role in sorted(parts, reverse=True):
             roles[np.searchsorted(joined.flat, parts[role].flat)] = role

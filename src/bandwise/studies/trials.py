@@ -7,20 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from bandwise.arrays import Integers, Mask
+from bandwise.assess.draws import draw_per_class
+from bandwise.assess.folds import Folds
 from bandwise.assess.groups import deal_folds
-from bandwise.assess.splits import (
-    Rule,
-    Split,
-    draw_per_class,
-    drawn_split,
-    make_split,
-    random_split,
-)
+from bandwise.assess.splits import RandomSplit, drawn_fold, parse_split
 from bandwise.data.labels import Labels
+from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError, unknown_name
-from bandwise.models.fitted import require_two_classes
+from bandwise.models.estimator import require_two_classes
 from bandwise.studies.file import OWN, Experiment, SplitEntry
-from bandwise.studies.scenes import TEST, TRAIN, UNUSED, VALIDATION, Scene
+from bandwise.studies.scenes import TEST, TRAIN, UNUSED, VALIDATION, StudyScene
 
 # Each draw has its own stream, so that none echoes the one that split the labels.
 _VALIDATION_STREAM, _SAMPLE_STREAM = 1 << 32, 2 << 32
@@ -144,7 +140,7 @@ def _counts_per_class(labels: Labels, counts: dict[str, int] | list[int]) -> lis
     return wanted
 
 
-def _counted_split(labels: Labels, counts: dict[str, int] | list[int], seed: int) -> Split:
+def _counted_split(labels: Labels, counts: dict[str, int] | list[int], seed: int) -> Folds:
     wanted = _counts_per_class(labels, counts)
     sizes = np.bincount(labels.targets, minlength=len(wanted))
     for entry, count, size in zip(labels.legend, wanted, sizes, strict=True):
@@ -155,17 +151,17 @@ def _counted_split(labels: Labels, counts: dict[str, int] | list[int], seed: int
             )
     train = draw_per_class(labels.targets, wanted, seed)
     description = "The given number of pixels of each class are drawn at random to train."
-    return drawn_split(labels, train, 0, description)
+    return drawn_fold(labels, train, 0, description)
 
 
-def _split(scene: Scene, entry: SplitEntry, gap: int | None, seed: int) -> Split:
+def _split(scene: StudyScene, entry: SplitEntry, gap: int | None, seed: int) -> Folds:
     require_two_classes(scene.labels)
     if entry.counts is not None:
         return _counted_split(scene.labels, entry.counts, seed)
-    rule = Rule.parse(str(entry.rule))
-    if rule.kind != "spatial":
-        return random_split(scene.labels, rule, 0, seed)
-    return make_split(scene.cube, scene.labels, str(entry.rule), gap=gap, seed=seed)
+    split = parse_split(str(entry.rule), gap)
+    if isinstance(split, RandomSplit):
+        return split.draw(scene.labels, 0, seed)
+    return split.divide(TrainingSet.of([scene.cube], [scene.labels]), seed)
 
 
 def _with_validation(fold: Fold, share: float, groups: Integers | None) -> Fold:
@@ -192,7 +188,7 @@ def _with_validation(fold: Fold, share: float, groups: Integers | None) -> Fold:
 
 
 def make_trial(
-    scene: Scene, entry: SplitEntry, experiment: Experiment, validation: float, number: int
+    scene: StudyScene, entry: SplitEntry, experiment: Experiment, validation: float, number: int
 ) -> Trial:
     seed, groups = experiment.seed + number - 1, None
     if entry.rule == OWN:

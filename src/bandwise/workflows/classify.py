@@ -11,34 +11,35 @@ from typing import Any
 import numpy as np
 
 from bandwise.assess.area import mapped_areas
-from bandwise.assess.metrics import Accuracy
-from bandwise.assess.splits import Rule, Split, given_split, make_split, random_split
-from bandwise.data.cube import Cube
-from bandwise.data.labels import Labels
+from bandwise.assess.assessment import Assessment
+from bandwise.assess.draws import within_limit
+from bandwise.assess.folds import Folds
+from bandwise.assess.splits import GivenSplit, RandomSplit, parse_split
+from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, check_outputs, publish
 from bandwise.io.class_map import open_map
-from bandwise.io.datasets import Dataset, find_dataset
 from bandwise.io.open_cube import open_cube
 from bandwise.io.read_labels import pair_labels, read_labels
+from bandwise.io.read_training_set import dataset_of
 from bandwise.mapping.formats import files_of
-from bandwise.mapping.memory import check_memory, fitting_limit, parse_memory
+from bandwise.mapping.memory import check_memory, parse_memory, room_for_labels
 from bandwise.mapping.sparse import write_sparse
 from bandwise.mapping.to_files import Outputs, map_to_files
 from bandwise.mapping.workspace import workspace
-from bandwise.models.contract import Training, checked_seed
-from bandwise.models.devices import check_device
+from bandwise.models.estimator import Estimator
 from bandwise.models.file import save_model
-from bandwise.models.fitted import FittedModel, fit_model, require_two_classes
-from bandwise.models.registry import DEFAULT_MODEL, model_spec
-from bandwise.progress import log, progress
+from bandwise.models.fitted import FittedModel
+from bandwise.models.registry import DEFAULT_MODEL
+from bandwise.progress import log
 from bandwise.report.classification import SPLIT_LEGEND, write_report
-from bandwise.workflows.assessment import run_fold, summarise
+from bandwise.workflows.cross_validate import cross_validate
 from bandwise.workflows.model import Model
+from bandwise.workflows.preparation import prepare
 from bandwise.workflows.provenance import python_call, versions
 from bandwise.workflows.result import Result
 
-_PAPERS_RULE = Rule.parse("random:10%")
+_PAPERS_SPLIT = RandomSplit(0.1)
 _FILES = ("model.safetensors", "metrics.json", "report.html")
 
 
@@ -71,50 +72,39 @@ def classify(
     """
     command = command or python_call("classify", locals())
     timings: dict[str, float] = {}
-    settings, folder, seed = dict(settings or {}), Path(out), checked_seed(seed)
-    spec = model_spec(model)
-    spec.settings.parse(model, settings)
+    folder = Path(out)
+    estimator = Estimator.named(model, settings or {}, seed=seed, device=device)
     if split is not None and test_labels is not None:
         raise BandwiseError("--test-labels and --split both choose the test pixels. Give one.")
-    Rule.parse(split or "spatial")
-    check_device(device)
-    budget = parse_memory(memory)
+    splitter, budget, seed = (
+        parse_split(split or "spatial", gap),
+        parse_memory(memory),
+        estimator.options.seed,
+    )
 
     with _timed(timings, "reading"):
-        cube = open_cube(cube)
-        labels, test = _read(
-            cube,
-            labels,
-            test_labels,
-            label_field=label_field,
-            group_field=group_field,
-            layer=layer,
-            unlabelled=unlabelled,
-        )
-        tests = [] if test is None else [test]
+        cube, test = open_cube(cube), None
+        reading: dict[str, Any] = {"label_field": label_field, "group_field": group_field}
+        reading |= {"layer": layer, "unlabelled": unlabelled}
+        data, estimator = prepare(cube, labels, estimator, budget, **reading)
+        if test_labels is not None:
+            with room_for_labels(budget) as room:
+                test = within_limit(read_labels(test_labels, cube, room=room, **reading))
+            train, test = pair_labels(data.labels, test)
+            data, splitter = replace(data, labels=train), GivenSplit(test, gap=gap)
+            for note in test.audit.notes:
+                log.info(f"Test labels: {note}")
         files = _files_replaced(folder, probabilities)
-        inputs = [*cube.files, *(file for table in (labels, *tests) for file in table.files)]
+        inputs = [*cube.files, *data.labels.files, *(test.files if test else ())]
         check_outputs(files, inputs, overwrite=overwrite)
-        count = sum(map(len, (labels, *tests)))
-        limit = fitting_limit(budget, cube, model, settings, device, count)
-        for note in (*cube.notes, *labels.audit.notes):
-            log.info(note)
-        for note in test.audit.notes if test else ():
-            log.info(f"Test labels: {note}")
 
     with _timed(timings, "splitting"):
-        if test is None:
-            folds = make_split(cube, labels, split or "spatial", gap=gap, seed=seed)
-        else:
-            folds = given_split(cube, labels, test, gap=gap)
-        log.info(folds.description)
-        dealt = len(folds)
-        if not spec.quick:
-            folds = replace(folds, masks=folds.masks[:1])
+        dealt = splitter.divide(data, seed)
+        log.info(dealt.description)
+        folds = dealt if estimator.spec.quick else replace(dealt, masks=dealt.masks[:1])
 
     with workspace(folder / "map.tif") as work:
-        training = Training(cube, labels, seed, device, limit, checkpoint=work.folder / "training")
-        fitted, figures = _assess_and_fit(model, settings, training, folds, spec.quick, timings)
+        fitted, assessment, random = _assess_and_fit(data, estimator, folds, work.folder, timings)
         staged = work.staged
         limit = check_memory(budget, cube, fitted, refuse=False)
         mapped = map_to_files(
@@ -126,20 +116,16 @@ def classify(
             _write_split(staged / "split.tif", folds)
             areas = mapped_areas(open_map(staged / "map.tif"))
         metrics = {
-            **figures,
-            "split": {
-                "kind": folds.kind,
-                "folds": dealt,
-                "gap_pixels": int(folds.gap),
-                "description": folds.description,
-            },
+            **assessment.to_json(),
+            "random_pixels": random and random.to_json(),
+            "split": dealt.to_json(),
             "model": model,
             "settings": fitted.settings,
             "seed": seed,
-            "training_pixels": len(fitted.trained.flat),
+            "training_pixels": fitted.training_count,
             "details": fitted.details,
             "cube": cube.describe(),
-            "labels": labels.summary(),
+            "labels": data.labels.summary(),
             "test_labels": test.summary() if test else None,
             "areas": areas.to_json(),
             "unknown_share": mapped.unknown_share,
@@ -150,7 +136,7 @@ def classify(
         }
         text = json.dumps(metrics, indent=2, ensure_ascii=False, allow_nan=False)
         (staged / "metrics.json").write_text(text + "\n", encoding="utf-8")
-        dataset = _dataset(cube)
+        dataset = dataset_of(cube)
         credit = f"{dataset.credit}. Terms: {dataset.terms}." if dataset else None
         write_report(staged, metrics, cube, folds, areas, credit)
         publish(staged, folder, replaces=[file.name for file in files])
@@ -180,75 +166,30 @@ def _files_replaced(folder: Path, probabilities: bool) -> list[Path]:
     return [*rasters, *(folder / name for name in _FILES)]
 
 
-def _dataset(cube: Cube) -> Dataset | None:
-    return find_dataset((cube.origin or {}).get("source"))
-
-
-def _read(
-    cube: Cube, labels: Any, test_labels: Any, **options: Any
-) -> tuple[Labels, Labels | None]:
-    if labels is None:
-        if not (dataset := _dataset(cube)):
-            raise BandwiseError(f"{cube.name} has no labels of its own. Name them: --labels FILE.")
-        labels = dataset.name
-    train = read_labels(labels, cube, **options)
-    require_two_classes(train)
-    if test_labels is None:
-        return train, None
-    return pair_labels(train, read_labels(test_labels, cube, **options))
-
-
 def _assess_and_fit(
-    model: str,
-    settings: Mapping[str, Any],
-    training: Training,
-    split: Split,
-    quick: bool,
-    timings: dict[str, float],
-) -> tuple[FittedModel, dict[str, Any]]:
-    """The model to deliver, and the figures of its assessment."""
-    spatial = split.kind in ("groups", "blocks")
-    runs = {"fold": split}
-    if spatial and quick and len(split):
-        runs["random"] = random_split(split.labels, _PAPERS_RULE, split.gap, training.seed)
-    refit = spatial or not len(split)
-    figures: dict[str, dict[str, Any]] = {}
-    with progress("Fitting", sum(map(len, runs.values())) + refit, "models") as advance:
+    data: TrainingSet, estimator: Estimator, folds: Folds, work: Path, timings: dict[str, float]
+) -> tuple[FittedModel, Assessment, Assessment | None]:
+    """The model to deliver, its assessment and, beside a spatial one, that on random pixels."""
+    data = replace(data, scene=replace(data.scene))  # What the fits share is freed on return.
+    assessed = estimator.using(checkpoint=work / "fold")
+    if len(folds) and folds.kind in ("random", "given"):
+        models: list[FittedModel] = []
         with _timed(timings, "assessing"):
-            for kind, folds in runs.items():
-                outcomes = []
-                for number in range(len(folds)):
-                    train, test = folds[number]
-                    assert training.checkpoint is not None
-                    checkpoint = training.checkpoint.with_name(f"{kind}-{number}")
-                    fold = replace(training, labels=train, checkpoint=checkpoint)
-                    fitted, tested = run_fold(model, settings, fold, test)
-                    outcomes.append(tested)
-                    advance(1)
-                if outcomes:
-                    figures[kind] = summarise(outcomes, seed=training.seed)
-        if refit:
-            with _timed(timings, "fitting"):
-                fitted = fit_model(model, replace(training, labels=split.for_fitting), settings)
-        else:
-            timings["fitting"] = tested.fit_seconds
-            timings["assessing"] -= tested.fit_seconds
-    headline = figures.get("fold") or _unassessed(split.labels)
-    return fitted, headline | {"random_pixels": figures.get("random")}
+            assessment = cross_validate(data, model=assessed, split=folds, on_fit=models.append)
+        timings["fitting"] = assessment.folds[0].fit_seconds
+        timings["assessing"] -= timings["fitting"]
+        return models[0], assessment, None
+
+    with _timed(timings, "assessing"):
+        assessment, random = cross_validate(data, model=assessed, split=folds), None
+        if len(folds) and estimator.spec.quick:
+            drawn = _PAPERS_SPLIT.draw(folds.labels, folds.gap, estimator.options.seed)
+            random = cross_validate(data, model=assessed, split=drawn) if len(drawn) else None
+    with _timed(timings, "fitting"):
+        return estimator.using(checkpoint=work / "training").fit(data), assessment, random
 
 
-def _unassessed(labels: Labels) -> dict[str, Any]:
-    nothing = labels.ids[:0]
-    blank = ("position_only_accuracy", "median_distance_pixels", "intervals", "reliability")
-    return {
-        **Accuracy.of(nothing, nothing, labels.legend).to_json(),
-        **dict.fromkeys((*blank, "expected_calibration_error")),
-        "test_groups": 0,
-        "folds": [],
-    }
-
-
-def _write_split(path: Path, split: Split) -> None:
+def _write_split(path: Path, split: Folds) -> None:
     flat = split.labels.flat
     everything = np.ones(len(flat), bool)
     bands = {

@@ -30,7 +30,7 @@ class _Checked:
     """With the map's ids."""
     mapped: Integers
     has_data: Mask
-    trained: Mask
+    trains: Mask
 
 
 def evaluate(
@@ -61,7 +61,7 @@ def evaluate(
     design = Design.recorded_in(source) if isinstance(source, Features) else None
     checks = [_check(opened, reference, design is not None) for opened in maps]
     has_data = np.all([check.has_data for check in checks], axis=0)
-    trained = np.any([check.trained for check in checks], axis=0) & has_data
+    trained = np.any([check.trains for check in checks], axis=0) & has_data
     tested = has_data & ~trained
     names = " or ".join(opened.name for opened in maps)
     if not has_data.any():
@@ -85,7 +85,7 @@ def evaluate(
         f"{opened.name} records no training pixels on this ground. If any of these labels trained "
         "it, the figures are too high."
         for opened in maps
-        if opened.trained is None
+        if opened.training_pixels is None
     ]
     results = []
     for check in checks:
@@ -118,8 +118,8 @@ def _check(class_map: ClassMap, reference: Labels, sampled: bool) -> _Checked:
     positions = np.full(len(reference), len(shown))
     positions[inside] = class_map.positions(class_map.raster.at(rows, columns))
     trained = np.zeros(len(reference), bool)
-    if class_map.trained is not None:
-        trained = class_map.trained.holds(reference)
+    if class_map.training_pixels is not None:
+        trained = class_map.training_pixels.holds(reference)
     matched = recoded(reference, shown, class_map.name, ids_agreed=sampled)
     return _Checked(
         class_map, matched, shown.ids.take(positions, mode="clip"), positions < len(shown), trained
@@ -142,7 +142,7 @@ def _counted(check: _Checked, tested: Mask, seed: int) -> dict[str, Any]:
 def _control(class_map: ClassMap, test: Labels) -> dict[str, float | None]:
     """The position-only control, where the test pixels lie in the scene that trained the map."""
     accuracy = distance = None
-    if (trained := class_map.trained) is not None and trained.ids is not None:
+    if (trained := class_map.training_pixels) is not None and trained.ids is not None:
         rows, columns, inside = coordinates.carry(test.rows, test.columns, test.grid, trained.grid)
         if inside.all():
             from bandwise.assess.controls import position_only
@@ -181,9 +181,9 @@ def _area_weighted(
             f"{missing:,} of the {planned:,} drawn points have no usable class. The area estimates "
             "hold only if those are like the rest."
         )
-    if check.trained[drawn].any():
+    if check.trains[drawn].any():
         notes.append(
-            f"{check.trained[drawn].sum():,} drawn points fell on training pixels. Those are part "
+            f"{check.trains[drawn].sum():,} drawn points fell on training pixels. Those are part "
             "of the map's area, so they stay in the area-weighted figures."
         )
     points, mapped = reference.take(drawn), check.mapped[drawn]

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr
 from io import StringIO
@@ -24,6 +23,7 @@ from bandwise.models.fitted import FittedModel
 from bandwise.models.network_classifier import NetworkClassifier
 from bandwise.models.plugins import load_plugins
 from bandwise.progress import log
+from bandwise.quiet import ignoring_warnings
 
 if TYPE_CHECKING:
     from bandwise.workflows.model import Model
@@ -136,7 +136,7 @@ def _quietly() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
+        with ignoring_warnings(), redirect_stderr(StringIO()):
             yield
     finally:
         logging.disable(before)

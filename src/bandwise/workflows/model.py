@@ -6,15 +6,13 @@ from typing import TYPE_CHECKING, Any
 from bandwise.arrays import Floats, Integers
 from bandwise.files import PathLike
 from bandwise.io.open_cube import open_cube
-from bandwise.io.read_labels import read_labels
 from bandwise.mapping.engine import Mapped, map_to_arrays
-from bandwise.mapping.memory import fitting_limit, parse_memory
-from bandwise.models.contract import Training, checked_seed
 from bandwise.models.devices import check_device
+from bandwise.models.estimator import Estimator
 from bandwise.models.file import read_model, save_model
-from bandwise.models.fitted import FittedModel, fit_model
+from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import DEFAULT_MODEL
-from bandwise.progress import log
+from bandwise.workflows.preparation import prepare
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -91,7 +89,7 @@ class Model:
         fitted = self.fitted
         return (
             f"<Model {self.name}: {len(fitted.legend)} classes, {len(fitted.bands.used)} bands, "
-            f"{len(fitted.trained.flat):,} training pixels>"
+            f"{fitted.training_count:,} training pixels>"
         )
 
     def _repr_html_(self) -> str:
@@ -102,7 +100,7 @@ class Model:
 
 def fit(
     cube: Any,
-    labels: Any,
+    labels: Any = None,
     model: str = DEFAULT_MODEL,
     *,
     seed: int = 0,
@@ -113,19 +111,15 @@ def fit(
 ) -> Model:
     """Fit a model on every label given. `classify` also assesses it and writes a report.
 
-    `cube` is anything that `open_cube` takes, and `labels` anything that `read_labels` takes.
+    `cube` is anything that `open_cube` takes, or a list of such. `labels` is anything that
+    `read_labels` takes: one source for all the cubes, or a list with one for each.
     A network keeps its progress in the `checkpoint` file, and continues from it.
     Other keywords are the model's settings, such as `epochs=50`.
     """
-    check_device(device)
-    cube = open_cube(cube)
-    labels = read_labels(labels, cube)
-    limit = fitting_limit(parse_memory(memory), cube, model, settings, device, len(labels))
-    for note in (*cube.notes, *labels.audit.notes):
-        log.info(note)
     resume = None if checkpoint is None else Path(checkpoint)
-    training = Training(cube, labels, checked_seed(seed), device, limit, checkpoint=resume)
-    return Model(fit_model(model, training, settings))
+    estimator = Estimator.named(model, settings, seed=seed, device=device, checkpoint=resume)
+    data, estimator = prepare(cube, labels, estimator, memory)
+    return Model(estimator.fit(data))
 
 
 def load_model(path: PathLike, *, device: str = "auto") -> Model:

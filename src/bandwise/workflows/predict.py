@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bandwise.data.band_matching import matched
 from bandwise.data.cube import Cube
 from bandwise.errors import BandwiseError, import_extra
 from bandwise.files import PathLike, check_outputs, publish
@@ -162,7 +163,7 @@ def predict(
 
         def map_one(target: _Target) -> MapSummary | None:
             cube, final = opener(target.source), target.outputs
-            cube.matched(fitted.bands)
+            matched(cube, fitted.bands)
             version = cube_version(cube)
             if target.mapped_from() == version:
                 log.info(f"{final.map} was finished by an earlier run.")

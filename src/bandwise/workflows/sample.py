@@ -1,6 +1,5 @@
 """Drawing points at which to check a map."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, atomic, check_outputs
 from bandwise.io.class_map import ClassMap, open_map
 from bandwise.progress import log
+from bandwise.quiet import ignoring_warnings
 
 MAX_POINTS = 1_000_000
 
@@ -90,8 +90,7 @@ def _write(out: Path, class_map: ClassMap, design: Design) -> None:
         **design.attributes(),
     }
     try:
-        with atomic(out) as scratch, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "'crs' was not provided")
+        with atomic(out) as scratch, ignoring_warnings(UserWarning):
             raw.write(
                 scratch,
                 # QGIS shows an image with no georeference below the x axis.

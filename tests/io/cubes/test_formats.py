@@ -13,6 +13,7 @@ import xarray
 from affine import Affine
 
 from bandwise import BandwiseError, open_cube
+from bandwise.data.fingerprint import fingerprint
 from bandwise.data.grid import Window
 from bandwise.io.cubes import packed, raw
 from tests import cube_files as files
@@ -34,7 +35,7 @@ def test_any_cube_in_any_layout_reads_back(tmp_path, monkeypatch, layout):
         (folder := tmp_path / dtype).mkdir()
         cube = open_cube(LAYOUTS[layout](folder, values))
         assert np.array_equal(cube.read(), values)
-        assert cube.fingerprint == open_cube(values).fingerprint
+        assert fingerprint(cube.source) == fingerprint(open_cube(values).source)
         assert np.array_equal(cube.source.read(cube.grid.window, [1, 0]), values[..., [1, 0]])
         for _ in range(4):
             corner = rng.integers(values.shape[:2])

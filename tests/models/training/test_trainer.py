@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from bandwise import BandwiseError
+from bandwise.models.contract import FitOptions
 from bandwise.models.registry import model_spec
 from bandwise.models.training import checkpoint, trainer
 from bandwise.models.training.objective import Objective
@@ -33,20 +34,20 @@ def numbered(count, side=1):
 
 
 def accuracy(result, data):
-    classes = result.classifier.score(*whole_scene(result.classifier, data.cube)).classes
+    classes = result.classifier.score(*whole_scene(result.classifier, data.scene)).classes
     return np.mean(classes[data.labels.flat] == data.labels.targets)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_seed_fixes_the_result_and_the_callers_generator_is_left_alone(device):
-    data = replace(training(), device=device)
+    data, options = training(), FitOptions(device=device)
     before = torch.get_rng_state()
     with torch.no_grad():
-        first = fit(data)
+        first = fit(data, options=options)
     assert torch.equal(before, torch.get_rng_state())
     torch.rand(3)
-    assert same_weights(first, fit(data))
-    assert not same_weights(first, fit(replace(data, seed=1)))
+    assert same_weights(first, fit(data, options=options))
+    assert not same_weights(first, fit(data, options=replace(options, seed=1)))
     assert accuracy(first, data) > 0.95
 
 
@@ -154,7 +155,7 @@ def test_a_run_says_that_it_was_cut_short_and_estimates_its_time(caplog, monkeyp
 def test_batch_norm_statistics_are_right_after_a_short_run():
     data = training()
     classifier = fit(data, epochs=1, batch_size=1000).classifier
-    features = torch.from_numpy(whole_scene(classifier, data.cube)[0])
+    features = torch.from_numpy(whole_scene(classifier, data.scene)[0])
     patches = features.unfold(0, 3, 1).unfold(1, 3, 1)[data.labels.rows, data.labels.columns]
     convolution, norm = classifier.module.body[:2]
     variance, mean = torch.var_mean(convolution(patches), (0, 2, 3))
@@ -203,14 +204,14 @@ def interrupted(monkeypatch, steps, *arguments, **settings):
 def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, stop, optimizer, device):
     settings = {"pretraining_epochs": 1, "validation": 0.2, "augmentation": "flips"}
     settings |= {"optimizer": optimizer, "momentum": 0.5, "schedule": "plateau", "warmup": 0.1}
-    data = replace(training(), device=device)
-    unbroken = fit(data, Hooked, **settings)
-    data = replace(data, checkpoint=tmp_path / "run.safetensors")
-    interrupted(monkeypatch, stop, data, Hooked, **settings)
+    data, options = training(), FitOptions(device=device)
+    unbroken = fit(data, Hooked, options, **settings)
+    options = replace(options, checkpoint=tmp_path / "run.safetensors")
+    interrupted(monkeypatch, stop, data, Hooked, options, **settings)
     steps, step = [], trainer.Trainer._step
     monkeypatch.setattr(trainer.Trainer, "_step", lambda *given: steps.append(step(*given)))
     for _ in range(2):  # The second finds a finished run.
-        resumed = fit(data, Hooked, **settings)
+        resumed = fit(data, Hooked, options, **settings)
         assert same_weights(unbroken, resumed)
         assert unbroken.details | {"training_seconds": 0} == resumed.details | {
             "training_seconds": 0
@@ -221,22 +222,23 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, stop,
 @pytest.mark.parametrize("change", ["settings", "data", "seed", "damage"])
 def test_a_checkpoint_of_another_run_is_passed_over(tmp_path, monkeypatch, change):
     path = tmp_path / "run.safetensors"
-    other = replace(training(noise=0.04 if change == "data" else 0.03), seed=int(change == "seed"))
+    other = training(noise=0.04 if change == "data" else 0.03)
+    options = FitOptions(seed=int(change == "seed"), checkpoint=path)
     rate = 0.02 if change == "settings" else 0.01
-    interrupted(monkeypatch, 5, replace(other, checkpoint=path), Small, learning_rate=rate)
+    interrupted(monkeypatch, 5, other, Small, options, learning_rate=rate)
     if change == "damage":
         path.write_bytes(path.read_bytes()[:-50])
-    assert same_weights(fit(replace(training(), checkpoint=path)), fit())
+    assert same_weights(fit(options=FitOptions(checkpoint=path)), fit())
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize("name", ["hybridsn", "convvitmamba"])
 def test_replayed_cuda_graphs_train_as_plain_steps_do(monkeypatch, name):
-    model, data = model_spec(name), replace(training(), device="cuda")
+    model, data, options = model_spec(name), training(), FitOptions(device="cuda")
     settings = model.settings.parse(name, {"epochs": 3, "batch_size": 50})
-    replayed = model.fit(data, settings)
+    replayed = model.fit(data, settings, options)
     monkeypatch.setattr(trainer, "replayable", lambda module: False)
-    assert same_weights(replayed, model.fit(data, settings))
+    assert same_weights(replayed, model.fit(data, settings, options))
 
 
 def test_denormals_are_flushed_on_every_thread_and_only_while_training():

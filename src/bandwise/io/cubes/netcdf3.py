@@ -1,6 +1,5 @@
 """Classic NetCDF. GDAL would take the last two axes for rows and columns, whatever they are."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from bandwise.errors import BandwiseError
 from bandwise.io.cubes.axes import Axes
 from bandwise.io.cubes.raw import RawArray
 from bandwise.io.cubes.variables import Variable, open_variables
+from bandwise.quiet import ignoring_warnings
 
 
 def _variable(path: Path, name: str, stored: Any) -> Variable:
@@ -39,7 +39,7 @@ def _variable(path: Path, name: str, stored: Any) -> Variable:
 def open_netcdf3(path: Path, variable: str | None, axes: Axes) -> Source:
     try:
         with (
-            warnings.catch_warnings(action="ignore", category=RuntimeWarning),
+            ignoring_warnings(RuntimeWarning),
             netcdf_file(path, mmap=True) as file,
         ):
             variables = [_variable(path, name, stored) for name, stored in file.variables.items()]

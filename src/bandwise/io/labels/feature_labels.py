@@ -135,7 +135,18 @@ def feature_labels(
             "features_without_group", used & (column.codes < 0), "No group, so each is its own"
         )
     audit = audit.plus(named=named)
-    return Labels(rows, columns, ids, groups, legend, grid, features.name, features.files, audit)
+    return Labels(
+        rows,
+        columns,
+        ids,
+        groups,
+        legend,
+        grid,
+        features.name,
+        features.files,
+        audit,
+        bool(group_field),
+    )
 
 
 def _valid_pixels(

@@ -17,7 +17,7 @@ def on_valid_data(image: Cube | Grid, rows: Integers, columns: Integers) -> Mask
     valid = np.ones(len(rows), bool)
     if isinstance(image, Cube):
         size = max(len(rows) // _PIECES, piece_size(image.grid.columns))
-        height = image.block_shape[0]
+        height = image.source.block_shape[0]
         for piece in row_pieces(rows, size, height if height * image.grid.columns <= size else 1):
             valid[piece] = image.valid_at(rows[piece], columns[piece])
     return valid

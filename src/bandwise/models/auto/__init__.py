@@ -1,7 +1,10 @@
-"""The default model: classifiers on several views of a scene, blended by held-out labels."""
+"""The default model: stacking, with one base model for each view of the scene.
 
-from bandwise.models.auto.classifier import AutoClassifier
-from bandwise.models.auto.fitting import AutoSettings, fit
+`fitting.py` tells the whole method in one function, and `tuning.py` holds its tuned constants.
+"""
+
+from bandwise.models.auto.fitting import AutoSettings, fit, training_memory
+from bandwise.models.auto.storage import restore
 from bandwise.models.contract import ModelSpec
 
 SPECS = [
@@ -11,6 +14,7 @@ SPECS = [
         paper="Bandwise's own, on the domain transform of Gastal and Oliveira (2011)",
         settings=AutoSettings,
         fit=fit,
-        restore=AutoClassifier.restore,
+        restore=restore,
+        training_memory=training_memory,
     )
 ]

@@ -1,4 +1,4 @@
-"""How the experts' scores become probabilities.
+"""The final estimator of the stack: how base models' scores become probabilities.
 
 There are two blends. One serves familiar ground, which looks like a labelled field, and may rely
 on views that remember fields. The other serves new ground, where such views fail.
@@ -9,20 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandwise.arrays import Floats
-from bandwise.models.auto.evidence import Evidence
-from bandwise.models.auto.experts import softmax
-
-_FLOOR = 0.01
+from bandwise.models.auto.base_models import softmax
+from bandwise.models.auto.tuning import SCORE_FLOOR
 
 
 @dataclass(frozen=True, eq=False)
 class Blend:
     weights: Floats
-    """(familiar and new ground, views, score scales)"""
+    """For familiar and for new ground, a weight for each candidate."""
     stencil: Floats
     """The weight of each neighbour's difference in score. It learns a shift or a blur."""
-    gatekeeper: int | None
-    """The view whose novelty tells familiar ground from new. Without one, all is familiar."""
     gate: Floats
     """The novelties at which familiar ground ends and new ground begins."""
     sharpness: Floats
@@ -40,21 +36,8 @@ class Blend:
         logits *= shares[:, :1] * familiar + shares[:, 1:] * new
         return softmax(logits)
 
-    def held_out(self, evidence: Evidence) -> tuple[Floats, Floats]:
-        """The blended scores of the held-out pixels, and their shares."""
-        novelty = evidence.scores[:, self.gatekeeper or 0, 0, -1]
-        shares = self.shares(novelty * (self.gatekeeper is not None))
-        weights = np.tensordot(shares, self.weights, 1).astype(np.float32)
-        scores = np.einsum("pvs,pvsc->pc", weights, evidence.scores[..., :-1])
-        return scores + np.einsum("n,pnc->pc", self.stencil, self.steps(evidence, shares)), shares
-
-    def steps(self, evidence: Evidence, shares: Floats) -> Floats:
-        weights = (shares @ self.weights[..., 0]).astype(np.float32)
-        steps: Floats = np.einsum("pv,pvnc->pnc", weights, evidence.steps)
-        return steps
-
 
 def log_scores(scores: Floats) -> Floats:
     # Least-squares scores are rough probabilities already, but they can fall below zero.
-    logs: Floats = np.log(np.maximum(scores, 0) + _FLOOR)
+    logs: Floats = np.log(np.maximum(scores, 0) + SCORE_FLOOR)
     return logs

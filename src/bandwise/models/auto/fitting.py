@@ -1,36 +1,35 @@
-"""Fit the default model: survey the labels, try every view, blend, and refit those in use."""
+"""Fit the default model by stacking (Wolpert, 1992)."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from bandwise.arrays import Floats
-from bandwise.data.labels import Labels
+from bandwise.data.scene import Scene
+from bandwise.data.training_set import TrainingSet
 from bandwise.features.projection import Projection
-from bandwise.models.auto import account
-from bandwise.models.auto.blend import Blend
+from bandwise.models.auto import details
+from bandwise.models.auto.base_fitting import fit_base_model
+from bandwise.models.auto.base_models import BaseModel
+from bandwise.models.auto.basis import Basis
 from bandwise.models.auto.classifier import AutoClassifier, Member, Rejection
-from bandwise.models.auto.evidence import LANDMARKS, Evidence, Examples, gather_evidence
-from bandwise.models.auto.experts import Expert
-from bandwise.models.auto.folds import blocks, choose, class_spacing, thinned, trials
-from bandwise.models.auto.grain import has_finer_detail
-from bandwise.models.auto.survey import DRAWS, GUIDE, edge_gain, survey
-from bandwise.models.auto.views import LEADING, PRINCIPAL, Basis, Ladder, View, fit_experts
-from bandwise.models.auto.weighing import fit_blend
-from bandwise.models.contract import Fit, Training
+from bandwise.models.auto.fine_detail import has_finer_detail
+from bandwise.models.auto.inner_folds import choose, group_labels, thinned
+from bandwise.models.auto.out_of_fold import Examples, predict_out_of_fold
+from bandwise.models.auto.pixel_table import read_table, rows_per_scored_label
+from bandwise.models.auto.scene_features import scene_features
+from bandwise.models.auto.stacking import Stack, fit_stack
+from bandwise.models.auto.tuning import LABELS_IN_FOLDS, LANDMARKS, LEADING
+from bandwise.models.auto.views import LINEAR, PRINCIPAL, Candidate, Candidates, View
+from bandwise.models.contract import Fit, FitOptions
 from bandwise.models.settings import Settings
 from bandwise.parallel import thread_map
 
-_TRIED = 3_000
-"""The labels that cross-validation uses."""
-_ALL_USED = 12_000
-"""Beyond this many labels, the number used grows as their cube root."""
-_USUAL_SPACING = 16
-_SURVEYED_PIXELS = 16_000_000
-_SURVEY_BYTES = 600
-"""Per pixel of a window around labels."""
+_TABLE_BYTES = 160_000_000
+"""The most that the scored labels' features, or their out-of-fold scores, may take."""
 
 
 class AutoSettings(Settings):
@@ -43,100 +42,116 @@ class AutoSettings(Settings):
     )
 
 
-def _ladder(labels: Labels, spacing: float, memory: int) -> Ladder:
-    """Wider scales for wider fields, as far as memory and reading around each label allow."""
-    for zoom in (2.5, 2, 1.5):
-        ladder = Ladder.widened(zoom)
-        side = 2 * ladder.halo
-        surveyed = min((blocks(labels, side).max() + 1) * side**2, labels.grid.window.pixels)
-        window = np.prod(np.minimum(labels.grid.shape, 2 * side) + side)
-        affordable = 2 * surveyed <= _SURVEYED_PIXELS and 3 * window * _SURVEY_BYTES <= memory
-        if spacing >= zoom * _USUAL_SPACING and affordable:
-            return ladder
-    return Ladder()
+def fit(data: TrainingSet, settings: AutoSettings, options: FitOptions) -> Fit:
+    scene, given, seed = data.scene, data.labels, options.seed
+    basis = scene_features(scene).basis
+    candidates = Candidates.of(wide_fields=basis.wide_fields)
+
+    # Of the labels, a sample takes part in the inner folds, and a sample of those is scored.
+    data = replace(data, labels=thinned(given, seed))
+    targets = data.labels.targets
+    used = choose(targets, LABELS_IN_FOLDS, seed)
+    width = max(len(basis.weights) + 2 * LEADING, 3 * len(given.legend))
+    most = _TABLE_BYTES // (4 * width * rows_per_scored_label(candidates))
+    scored = used[choose(targets[used], max(most, 1), seed)]
+    table = read_table(data, scored, candidates, options)
+    examples = Examples(table, basis, targets, group_labels(data, given))
+
+    # Fit the blend to out-of-fold scores, then refit the views that it uses on every label.
+    found = predict_out_of_fold(examples, candidates, used, scored, seed)
+    fine = has_finer_detail(scene, examples, found, used)
+    stack = fit_stack(found, smooth=not fine)
+    classifier = _refit(examples, stack, settings.reject, seed)
+
+    record: dict[str, Any] = {
+        "scales": details.scales(stack),
+        "band_importance": details.band_importance(examples.sample(LINEAR, used), basis),
+        "notes": _notes(len(given), len(targets), found.held_out, fine),
+    }
+    if found.held_out:
+        record["reliability"] = details.reliability(stack)
+    scorer = partial(classifier.score_training_scene, scene, options.memory)
+    return Fit(classifier, settings.model_dump(), record, scorer)
 
 
-def _rejection(evidence: Evidence, blend: Blend, share: float) -> Rejection:
+def training_memory(scene: Scene, settings: AutoSettings, device: str) -> int:
+    table = 4 * (len(scene.bands.used) + 2 * LEADING) * scene.statistics.pixels
+    return int(min(table, _TABLE_BYTES))
+
+
+def _rejection(stack: Stack, share: float) -> tuple[Floats, float]:
     """Blend the novelties as the scores are blended, and bound them on held-out labels."""
-    weights = blend.weights.mean(axis=0) * evidence.scores[..., -1].any(axis=0)
-    if not weights.any():
-        weights[PRINCIPAL, 0] = 1
-    weights /= weights.sum()
-    novelty = np.einsum("pvs,vs->p", evidence.scores[..., -1], weights)
+    found = stack.found
+    weights = stack.blend.weights.mean(axis=0) * found.novelty.any(axis=0)
+    weights = weights / weights.sum() if weights.any() else found.candidates.weights({PRINCIPAL: 1})
     # Scattered labels sample the ground that will be mapped. Polygons leave most of it new.
-    rows = evidence.apart == (evidence.scatter < 0.5)
-    return Rejection(weights, float(np.quantile(novelty[rows | ~rows.any()], 1 - share)))
+    rows = found.whole_field == (found.grouping.scatter < 0.5)
+    return weights, float(np.quantile(found.novelty[rows | ~rows.any()] @ weights, 1 - share))
 
 
-def _members(views: list[View], experts: list[Expert], basis: Basis) -> tuple[Floats, list[Member]]:
-    """The projection's weights, and the experts as they read its features.
+def _refit(examples: Examples, stack: Stack, reject: float, seed: int) -> AutoClassifier:
+    candidates, weights, labels = stack.found.candidates, stack.blend.weights, len(examples.targets)
+    rejecting = _rejection(stack, reject) if reject and stack.found.held_out else None
+    in_use = weights.sum(axis=0) + (rejecting[0] if rejecting else 0) > 0
+    views = [
+        view
+        for view in candidates.views
+        if view == stack.gate_view or in_use[candidates.of_view(view)].any()
+    ]
 
-    The leading components come first. An expert that needs every band adds its own few axes.
-    """
-    columns = [basis.weights[:, :LEADING]]
-    leading, members = columns[0].shape[1], []
-    for view, expert in zip(views, experts, strict=True):
-        if view.scales != (0,):
-            members.append(Member(expert, (0, leading), view.scales))
-        elif not expert.axes[leading:].any():
-            members.append(Member(replace(expert, axes=expert.axes[:leading]), (0, leading), (0,)))
-        else:
-            first, width = sum(part.shape[1] for part in columns), expert.axes.shape[1]
-            columns.append(basis.weights @ expert.axes)
-            expert = replace(expert, axes=np.eye(width, dtype=np.float32))
-            members.append(Member(expert, (first, first + width), (0,)))
-    return np.hstack(columns), members
-
-
-def _refit(
-    examples: Examples,
-    ladder: Ladder,
-    evidence: Evidence,
-    blend: Blend,
-    centre: Floats,
-    gain: float,
-    reject: float,
-    seed: int,
-) -> AutoClassifier:
-    """Fit the views that the blend uses on every label."""
-    basis, labels = examples.basis, len(examples.targets)
-    in_use = blend.weights.sum(axis=(0, 2)) > 0
-    if blend.gatekeeper is not None:
-        in_use[blend.gatekeeper] = True
-    rejection = None
-    if reject and evidence.held_out:
-        rejection = _rejection(evidence, blend, reject)
-        in_use |= rejection.weights.any(axis=1)
-        rejection = replace(rejection, weights=rejection.weights[in_use])
-
-    def refit(position: int) -> Expert:
-        view, everything = ladder.views[position], np.arange(labels)
+    def refit(view: View) -> BaseModel:
         # More labels support more landmarks, and a view earns them by its weight.
-        weight = (blend.weights[:, position].sum(axis=1) / blend.weights.sum(axis=(1, 2))).max()
-        landmarks = LANDMARKS * (0.7 + weight) * max(labels / _TRIED, 1) ** (1 / 4)
-        none = [np.zeros(labels, bool)]
-        sample = examples.sample(view, everything)
-        return next(fit_experts(view, basis, sample, none, 32 * round(landmarks / 32), seed))
+        weight = (weights[:, candidates.of_view(view)].sum(axis=1) / weights.sum(axis=1)).max()
+        landmarks = LANDMARKS * (0.7 + weight) * max(labels / LABELS_IN_FOLDS, 1) ** (1 / 4)
+        sample = examples.sample(view, np.arange(labels))
+        return fit_base_model(view, examples.basis, sample, 32 * round(landmarks / 32), seed)
 
-    positions = np.flatnonzero(in_use).tolist()
-    experts = thread_map(refit, positions[::-1])[::-1]
-    weights, members = _members([ladder.views[at] for at in positions], experts, basis)
-    gatekeeper = None if blend.gatekeeper is None else positions.index(blend.gatekeeper)
+    def by_member(flat: Floats) -> Floats:
+        given = dict(zip(candidates.all, flat, strict=True))
+        scales = candidates.score_scales
+        return np.array(
+            [[given.get(Candidate(view, scale), 0) for scale in scales] for view in views]
+        )
+
+    projection, members = _members(views, thread_map(refit, views[::-1])[::-1], examples.basis)
     return AutoClassifier(
-        Projection(centre, weights),
-        gain,
+        projection,
+        examples.basis.edge_gain,
         members,
-        ladder.score_scales,
-        replace(blend, weights=blend.weights[:, in_use], gatekeeper=gatekeeper),
-        rejection,
+        candidates.score_scales,
+        replace(stack.blend, weights=np.array([by_member(own) for own in weights])),
+        views.index(stack.gate_view) if stack.gate_view else None,
+        rejecting and Rejection(by_member(rejecting[0]), rejecting[1]),
     )
 
 
-def _notes(given: int, used: int, evidence: Evidence, fine: bool) -> list[str]:
+def _members(
+    views: list[View], models: list[BaseModel], basis: Basis
+) -> tuple[Projection, list[Member]]:
+    """The projection, and the base models as they read its features.
+
+    The leading components come first. A base model that needs every band adds its own few axes.
+    """
+    columns = [basis.weights[:, :LEADING]]
+    leading, members = columns[0].shape[1], []
+    for view, model in zip(views, models, strict=True):
+        if view.smoothed:
+            members.append(Member(model, (0, leading), view.scales))
+        elif not model.axes[leading:].any():
+            members.append(Member(replace(model, axes=model.axes[:leading]), (0, leading), (0,)))
+        else:
+            first, width = sum(part.shape[1] for part in columns), model.axes.shape[1]
+            columns.append(basis.weights @ model.axes)
+            model = replace(model, axes=np.eye(width, dtype=np.float32))
+            members.append(Member(model, (first, first + width), (0,)))
+    return Projection(basis.centre, np.hstack(columns)), members
+
+
+def _notes(given: int, used: int, held_out: bool, fine: bool) -> list[str]:
     notes = []
     if used < given:
         notes.append(f"The model was fitted on {used:,} of the {given:,} training pixels.")
-    if not evidence.held_out:
+    if not held_out:
         notes.append(
             "The labels are too few to hold any out, so the scales are a guess, the confidence "
             "is not calibrated and no ground is marked unknown. "
@@ -145,40 +160,3 @@ def _notes(given: int, used: int, evidence: Evidence, fine: bool) -> list[str]:
     if fine:
         notes.append("The scene has much finer detail than its labels, so the map is not smoothed.")
     return notes
-
-
-def fit(training: Training, settings: AutoSettings) -> Fit:
-    cube, given, seed = training.cube, training.labels, training.seed
-    basis = Basis.of(cube.statistics)
-    project = Projection(cube.statistics.mean, basis.weights)
-    table_rows = training.memory // (32 * (project.features + 3 * LEADING))
-    limit = min(round(_ALL_USED * (len(given) / _ALL_USED) ** (1 / 3)), table_rows // 3)
-    labels = thinned(given, limit, seed)
-    targets, spacing = labels.targets, class_spacing(labels)
-    ladder = _ladder(labels, spacing, training.memory)
-    tried = choose(targets, _TRIED, seed)
-    per_judge = max(DRAWS * len(ladder.score_scales), len(labels.legend))
-    judges = tried[choose(targets[tried], max(table_rows // per_judge, 1), seed)]
-
-    gain = edge_gain(cube, labels, Projection(project.centre, project.weights[:, :GUIDE]))
-    examples = Examples(
-        survey(cube, labels, judges, project, gain, ladder, seed),
-        basis,
-        targets,
-        trials(labels, given, spacing),
-    )
-    evidence = gather_evidence(examples, ladder, tried, judges, settings.reject > 0, seed)
-    fine = has_finer_detail(cube, project, examples, evidence, tried, seed)
-    blend, counted = fit_blend(evidence, ladder, smooth=not fine)
-    details: dict[str, Any] = {
-        "scales": account.scales(blend, ladder),
-        "band_importance": account.band_importance(examples.sample(ladder.views[0], tried), basis),
-        "notes": _notes(len(given), len(labels), evidence, fine),
-    }
-    if evidence.held_out:
-        details["reliability"] = account.reliability(blend, evidence, counted)
-
-    classifier = _refit(
-        examples, ladder, evidence, blend, project.centre, gain, settings.reject, seed
-    )
-    return Fit(classifier, settings.model_dump(), details)

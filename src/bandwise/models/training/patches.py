@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from bandwise.arrays import Integers
-from bandwise.data.cube import Cube
+from bandwise.data.scene import Scene
 from bandwise.errors import BandwiseError
 from bandwise.features.projection import Projection
 from bandwise.models.contract import Padding
@@ -45,7 +45,7 @@ class Patches:
 
 
 def read_patches(
-    cube: Cube,
+    scene: Scene,
     projection: Projection,
     rows: Integers,
     columns: Integers,
@@ -56,18 +56,18 @@ def read_patches(
     """The patches of distinct pixels, in the order given, within `memory` bytes."""
     starts = np.empty((len(rows), patch), np.int32)
     parts, held = [], 0
-    for part in neighbourhoods(cube, projection, rows, columns, patch // 2, padding):
+    for members, part in neighbourhoods(scene, projection, rows, columns, patch // 2, padding):
         covered = np.pad(part.wanted, (patch - 1, 2 * (patch // 2)))
         for axis in (0, 1):
             covered = np.asarray(sliding_window_view(covered, patch, axis).any(axis=-1))
         place = held + np.cumsum(covered).reshape(covered.shape) - 1
         down, across = np.nonzero(part.wanted)
-        starts[part.members] = place[down[:, None] + np.arange(patch), across[:, None]]
+        starts[members] = place[down[:, None] + np.arange(patch), across[:, None]]
         parts.append(part.features[covered])
         held += len(parts[-1])
         if 4 * held * projection.features > memory:
             raise BandwiseError(
-                f"The patches around {len(rows):,} pixels of {cube.name} do not fit in the memory "
+                f"The patches around {len(rows):,} pixels of {scene.name} do not fit in the memory "
                 "limit. Raise --memory, or set fewer components or a smaller patch."
             )
     features = np.empty((held, projection.features), np.float32)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bandwise.arrays import Floats
-from bandwise.data.cube import Cube
+from bandwise.data.scene import Scene
 from bandwise.features.projection import Projection, principal_axes
 from bandwise.models.neighbourhoods import project_window
 from bandwise.networks.spec import Preprocessing
@@ -19,14 +19,16 @@ def feature_count(preprocessing: Preprocessing, bands: int, components: int | No
     return count - count % _GROUPS if preprocessing == "grouped-pca" else count
 
 
-def fit_projection(cube: Cube, preprocessing: Preprocessing, components: int | None) -> Projection:
-    statistics = cube.statistics
+def fit_projection(
+    scene: Scene, preprocessing: Preprocessing, components: int | None
+) -> Projection:
+    statistics = scene.statistics
     mean, covariance = statistics.mean, statistics.covariance
     count = feature_count(preprocessing, len(mean), components)
     if preprocessing == "pca-unit-range":
         return Projection(mean, principal_axes(covariance, count), unit_range=True)
     if preprocessing == "pca-unit-components":
-        return _unit_components(cube, Projection(mean, principal_axes(covariance, count)))
+        return _unit_components(scene, Projection(mean, principal_axes(covariance, count)))
     if preprocessing == "grouped-pca":
         return Projection(mean, _grouped_axes(covariance, count // _GROUPS))
     if preprocessing == "whitened-pca" or components is not None:
@@ -45,12 +47,17 @@ def _grouped_axes(covariance: Floats, each: int) -> Floats:
     return weights.reshape(len(covariance), -1)
 
 
-def _unit_components(cube: Cube, pca: Projection) -> Projection:
+def _unit_components(scene: Scene, pca: Projection) -> Projection:
     """Ranges come from all of a small scene, and from a spread of windows of a large one."""
-    windows = list(cube.grid.window.tiles(_RANGE_SIDE, _RANGE_SIDE))
+    windows = [
+        (cube, window)
+        for cube in scene.cubes
+        for window in cube.grid.window.tiles(_RANGE_SIDE, _RANGE_SIDE)
+    ]
     ranges = []
     for position in np.random.default_rng(0).permutation(len(windows)):
-        features, valid = project_window(cube, pca, windows[position])
+        cube, window = windows[position]
+        features, valid = project_window(cube, pca, window)
         if valid.any():
             ranges.append((features[valid].min(axis=0), features[valid].max(axis=0)))
         if len(ranges) == _RANGE_WINDOWS:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from bandwise.arrays import Floats, Integers, Mask
-from bandwise.data.cube import Cube
+from bandwise.data.training_set import TrainingSet
 from bandwise.features.projection import Projection
-from bandwise.models.contract import Padding, Training
+from bandwise.models.contract import FitOptions, Padding
 from bandwise.models.training.patches import Patches, read_patches
 
 _UNLABELLED = 4096
@@ -45,35 +45,30 @@ def held_out(targets: Integers, share: float, rng: np.random.Generator) -> Mask:
     return chosen
 
 
-def _unlabelled_pixels(cube: Cube, rng: np.random.Generator) -> Integers:
-    pixels = cube.grid.window.pixels
-    tries = min(int(_UNLABELLED / max(cube.statistics.valid_share, 0.01)), pixels)
-    flat = rng.choice(pixels, tries, replace=False)
-    return flat[cube.valid_at(*np.divmod(flat, cube.grid.columns))]
-
-
 def read_samples(
-    training: Training,
+    data: TrainingSet,
     projection: Projection,
     patch: int,
     padding: Padding,
     *,
     validation_share: float,
     unlabelled: bool,
-    device: str,
+    options: FitOptions,
 ) -> Samples:
-    cube, labels, validation = training.cube, training.labels, training.validation
-    rng = np.random.default_rng(training.seed)
+    scene, labels, validation, device = data.scene, data.labels, data.validation, options.device
+    rng = np.random.default_rng(options.seed)
     if validation is None or not len(validation):
         aside = held_out(labels.targets, validation_share, rng)
         labels, validation = labels.take(~aside), labels.take(aside)
-    others = _unlabelled_pixels(cube, rng) if unlabelled else labels.flat[:0]
+    others = labels.flat[:0]
+    if unlabelled:
+        others = np.ravel_multi_index(scene.random_pixels(_UNLABELLED, rng), scene.grid.shape)
     flat, position = np.unique(
         np.concatenate([labels.flat, validation.flat, others]), return_inverse=True
     )
-    rows, columns = np.divmod(flat, cube.grid.columns)
-    memory = _MEMORY_SHARE * training.memory
-    distinct = read_patches(cube, projection, rows, columns, patch, padding, memory)
+    rows, columns = np.divmod(flat, scene.grid.columns)
+    memory = _MEMORY_SHARE * options.memory
+    distinct = read_patches(scene, projection, rows, columns, patch, padding, memory)
     patches = Patches(distinct.features, distinct.starts[torch.from_numpy(position)])
     digest = hashlib.sha256()
     for array in (patches.features.numpy(), patches.starts.numpy(), labels.ids, validation.ids):

@@ -2,7 +2,6 @@
 
 import io
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -17,6 +16,7 @@ from matplotlib.patches import Patch, Rectangle
 
 from bandwise.assess.metrics import Accuracy
 from bandwise.data.legend import Colour, Legend
+from bandwise.quiet import ignoring_warnings
 from bandwise.report.figures import figure, paint
 from bandwise.report.study.cells import mark_notes, marked
 from bandwise.report.study.results import CONTROL, Comparison, Row, mean_and_deviation
@@ -42,8 +42,7 @@ class Drawing:
 def _finish(drawn: Figure, name: str, caption: str) -> Drawing:
     files = {}
     # Publishers refuse Matplotlib's default Type 3 fonts.
-    with rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with rc_context({"pdf.fonttype": 42}), ignoring_warnings(UserWarning):
         for kind, date in (("svg", "Date"), ("pdf", "CreationDate")):
             buffer = io.BytesIO()
             drawn.savefig(buffer, format=kind, metadata={date: None})

@@ -1,0 +1,107 @@
+"""Any number of cubes with the same bands, addressed as one image."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bandwise.arrays import Floats, Integers, Mask
+from bandwise.data.band_matching import matched
+from bandwise.data.bands import BandSet
+from bandwise.data.conversion import Step
+from bandwise.data.cube import Cube
+from bandwise.data.grid import Grid, Window
+from bandwise.data.screening import screen
+from bandwise.data.statistics import Statistics, statistics
+from bandwise.errors import BandwiseError
+
+SPACING = 4096
+"""Rows between one cube and the next, so that no pixel is near a pixel of another cube."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Cubes laid one below another on one grid, so that a row and a column name any pixel."""
+
+    cubes: tuple[Cube, ...]
+
+    @classmethod
+    def of(cls, cubes: Sequence[Cube]) -> "Scene":
+        """With the first cube's bands, less those that are dead in a cube of the same sensor."""
+        if not cubes:
+            raise BandwiseError("There is no cube. Name at least one.")
+        bands = cubes[0].bands
+        for other in (cube.bands for cube in cubes[1:]):
+            if (other.count, other.wavelengths_nm) == (bands.count, bands.wavelengths_nm):
+                bands = replace(bands, used=tuple(sorted({*bands.used} & {*other.used})))
+        return cls(tuple(matched(cube, bands) for cube in cubes))
+
+    def then(self, step: Step) -> "Scene":
+        return Scene(tuple(cube.then(step) for cube in self.cubes))
+
+    @property
+    def name(self) -> str:
+        others = len(self.cubes) - 1
+        return self.cubes[0].name + f" and {others:,} more" * bool(others)
+
+    @property
+    def bands(self) -> BandSet:
+        return self.cubes[0].bands
+
+    @cached_property
+    def tops(self) -> list[int]:
+        """The row at which each cube begins."""
+        heights = [cube.grid.rows + SPACING for cube in self.cubes]
+        return [int(top) for top in np.cumsum([0, *heights[:-1]])]
+
+    @cached_property
+    def grid(self) -> Grid:
+        """Only a lone cube's has a georeference."""
+        if len(self.cubes) == 1:
+            return self.cubes[0].grid
+        widest = max(cube.grid.columns for cube in self.cubes)
+        return Grid(self.tops[-1] + self.cubes[-1].grid.rows, widest)
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        return Statistics.merged([statistics(cube) for cube in self.cubes])
+
+    def by_cube(self, rows: Integers) -> Iterator[tuple[Cube, int, Integers]]:
+        """Each cube that holds some of these rows, with its top and which of them it holds."""
+        owners = np.searchsorted(self.tops, rows, side="right") - 1
+        order = np.argsort(owners, kind="stable")
+        for members in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
+            if len(members):
+                yield self.cubes[owners[members[0]]], self.tops[owners[members[0]]], members
+
+    def spectra_at(self, rows: Integers, columns: Integers) -> tuple[Floats, Mask]:
+        """(pixels, bands), and which of the pixels have data."""
+        spectra = np.empty((len(rows), len(self.bands.used)), np.float32)
+        valid = np.empty(len(rows), bool)
+        for cube, top, own in self.by_cube(rows):
+            spectra[own], valid[own] = cube.spectra_at(rows[own] - top, columns[own])
+        return spectra, valid
+
+    def spread_windows(self, count: int, side: int) -> list[tuple[Cube, Window]]:
+        """At most this many different squares, around valid pixels from all over the scene."""
+        seen = [(cube, screen(cube.source).places) for cube in self.cubes]
+        rng, windows = np.random.default_rng(0), []
+        for turn in range(count):
+            cube, places = seen[turn * len(seen) // count]
+            row, column = places[int((turn + rng.random()) / count * len(places))].tolist()
+            windows.append((cube, cube.grid.window.part_around(row, column, side)))
+        return list(dict.fromkeys(windows))
+
+    def random_pixels(self, count: int, rng: np.random.Generator) -> tuple[Integers, Integers]:
+        """The rows and columns of about this many valid pixels."""
+        sizes = [cube.grid.window.pixels for cube in self.cubes]
+        valid_share = max(self.statistics.pixels / sum(sizes), 0.01)
+        drawn = rng.choice(sum(sizes), min(int(count / valid_share), sum(sizes)), replace=False)
+        places = []
+        for cube, top, size in zip(self.cubes, self.tops, sizes, strict=True):
+            rows, columns = np.divmod(drawn[(drawn >= 0) & (drawn < size)], cube.grid.columns)
+            places.append(np.stack([rows + top, columns])[:, cube.valid_at(rows, columns)])
+            drawn -= size
+        rows, columns = np.hstack(places)
+        return rows, columns

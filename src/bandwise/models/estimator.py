@@ -1,0 +1,75 @@
+"""A model that is chosen and set, and the one way to fit it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bandwise.data.fingerprint import fingerprint
+from bandwise.data.labels import Labels
+from bandwise.data.training_pixels import TrainingPixels
+from bandwise.data.training_set import TrainingSet
+from bandwise.errors import BandwiseError
+from bandwise.models.contract import FitOptions, ModelSpec, PixelScorer
+from bandwise.models.fitted import FittedModel
+from bandwise.models.registry import model_spec
+from bandwise.models.settings import Settings
+
+
+def require_two_classes(labels: Labels) -> None:
+    present = labels.legend.only(labels.ids).names
+    if len(present) < 2:
+        found = f"only one class ({present[0]})" if present else "no labelled pixel"
+        raise BandwiseError(
+            f"Found {found} in {labels.name}, and classifying needs two classes. Label another "
+            "or, if the value taken as unlabelled is a class, pass --unlabelled none."
+        )
+
+
+@dataclass(frozen=True)
+class Estimator:
+    spec: ModelSpec
+    settings: Settings
+    options: FitOptions
+
+    @classmethod
+    def named(cls, name: str, settings: Mapping[str, Any], **options: Any) -> "Estimator":
+        """`options` are those of `FitOptions`. A mistake in any of them is refused here."""
+        spec = model_spec(name)
+        return cls(spec, spec.settings.parse(name, settings), FitOptions(**options))
+
+    def using(self, **options: Any) -> "Estimator":
+        return replace(self, options=replace(self.options, **options))
+
+    def fit(self, data: TrainingSet) -> FittedModel:
+        """Fit on the classes that have training pixels."""
+        return self.fit_for_scoring(data)[0]
+
+    def fit_for_scoring(self, data: TrainingSet) -> tuple[FittedModel, PixelScorer | None]:
+        """The model, and any quicker way that it has to score pixels of this scene."""
+        scene, labels, validation = data.scene, data.labels, data.validation
+        require_two_classes(labels)
+        legend = labels.legend.only(labels.ids)
+        if validation is not None:
+            known = np.isin(validation.ids, legend.ids)
+            validation = replace(validation.take(known), legend=legend)
+        data = TrainingSet(scene, replace(labels, legend=legend), validation)
+        fit = self.spec.fit(data, self.settings, self.options)
+        seen = labels if validation is None else labels.plus(validation)
+        model = FittedModel(
+            name=self.spec.name,
+            classifier=fit.classifier,
+            legend=legend,
+            bands=scene.bands,
+            settings=fit.settings,
+            details=fit.details,
+            seed=self.options.seed,
+            training_pixels=tuple(
+                TrainingPixels(cube.grid, own.flat, fingerprint(cube.source), own.ids)
+                for cube, own, _ in data.by_cube(seen)
+            ),
+            band_means=scene.statistics.mean,
+            band_deviations=np.sqrt(np.diag(scene.statistics.covariance)),
+        )
+        return model, fit.scorer
