@@ -17,7 +17,9 @@ def fields(rows=48, columns=60, bands=24, classes=4, side=12, noise=0.03, seed=0
     cube = spectra[truth] + rng.normal(0, noise, (rows, columns, bands))
     margin = side // 4
     inner = (down % side >= margin) & (across % side >= margin)
-    return cube.astype(np.float32), np.where(inner, truth + 1, 0).astype(np.uint8)
+    return cube.astype(np.float32), np.where(inner, truth + 1, 0).astype(
+        np.min_scalar_type(classes)
+    )
 
 
 def make_split(cube, labels, rule="spatial", *, gap=None, seed=0):

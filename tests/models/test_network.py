@@ -10,6 +10,7 @@ from sklearn.decomposition import PCA
 
 import bandwise
 from bandwise import BandwiseError
+from bandwise.data.scene import Scene
 from bandwise.models.contract import FitOptions
 from bandwise.models.devices import check_device, resolve_device
 from bandwise.models.network import as_model_spec
@@ -84,7 +85,7 @@ def test_preprocessing_matches_its_definitions():
         ("unscaled", None, spectra),
         ("unscaled", 4, plain / plain.std(0)),
     ]:
-        found = fit_projection(cube, name, components)(spectra.astype(np.float32))
+        found = fit_projection(Scene.of([cube]), name, components)(spectra.astype(np.float32))
         np.testing.assert_allclose(found, expected, atol=2e-3, err_msg=name)
 
 
@@ -93,7 +94,7 @@ def test_preprocessing_matches_its_definitions():
 def test_patches_equal_those_of_the_padded_scene(patch, padding):
     values = fields(rows=300, columns=40, bands=3)[0]
     cube = bandwise.open_cube(values)
-    projection = fit_projection(cube, "unscaled", None)
+    projection = fit_projection(Scene.of([cube]), "unscaled", None)
     drawn = np.random.default_rng(patch).choice(np.arange(1, 11_999), 60, replace=False)
     rows, columns = np.divmod([11_999, *drawn, 0], 40)
     patches = read_patches(cube, projection, rows, columns, patch, padding)

@@ -9,11 +9,11 @@ from bandwise.data.scene import Scene
 from bandwise.features.noise import noise_fraction_axes
 from bandwise.features.projection import Projection, principal_axes
 from bandwise.features.smoothing import neighbour_distances
-from bandwise.models.auto.tuning import GUIDE, LEADING, WIDE_FIELD_SHARE
+from bandwise.models.auto.tuning import EVEN_GROUND, GUIDE, LEADING, WIDE, ZOOM
 from bandwise.models.neighbourhoods import project_window
 
-_WINDOWS, _SIDE = 6, 160
-_FIELD_LAGS = 32, 96
+_WINDOWS, _SIDE = 12, 96
+_RUN = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +35,10 @@ class Basis:
         mean, covariance = scene.statistics.mean, np.atleast_2d(scene.statistics.covariance)
         weights = noise_fraction_axes(covariance, scene.statistics.noise_covariance)
         inverse = np.linalg.inv(weights)
-        images = _sample_images(scene, Projection(mean, weights[:, :GUIDE]))
-        principal = inverse @ _principal_in_noise_units(covariance)
-        return cls(mean, weights, inverse, principal, _edge_gain(images), _has_wide_fields(images))
+        steps = _sample_steps(scene, Projection(mean, weights[:, :GUIDE]))
+        principal, gain = inverse @ _principal_in_noise_units(covariance), _edge_gain(steps)
+        large = max(min(cube.grid.shape) for cube in scene.cubes) >= 2 * ZOOM * WIDE
+        return cls(mean, weights, inverse, principal, gain, large and _has_few_edges(steps, gain))
 
     def projection(self, components: int | None = None) -> Projection:
         return Projection(self.centre, self.weights[:, :components])
@@ -55,33 +56,25 @@ def _principal_in_noise_units(covariance: Floats) -> Floats:
     return axes
 
 
-def _sample_images(scene: Scene, guide: Projection) -> list[Floats]:
-    """A few windows of the guide, NaN where there is no data, each also turned on its side."""
-    images = []
+def _sample_steps(scene: Scene, guide: Projection) -> list[Floats]:
+    """Squared distances between neighbours along the lines of a few windows; NaN at no-data."""
+    steps = []
     for cube, window in scene.spread_windows(_WINDOWS, _SIDE):
         image, valid = project_window(cube, guide, window)
         image[~valid] = np.nan
-        images += [image, image.swapaxes(0, 1)]
-    return images
+        steps += map(neighbour_distances, (image, image.swapaxes(0, 1)))
+    return steps
 
 
-def _edge_gain(images: list[Floats]) -> float:
-    distances = np.concatenate([neighbour_distances(image).ravel() for image in images])
-    distances = distances[~np.isnan(distances)]
+def _edge_gain(steps: list[Floats]) -> float:
+    distances = np.concatenate([lines[~np.isnan(lines)] for lines in steps])
     # Resampling and simulation leave most neighbours equal; the mean is then the only measure.
     typical = max(np.median(distances), distances.mean() / 50) if distances.any() else 1
     return float(typical**-0.5)
 
 
-def _has_wide_fields(images: list[Floats]) -> bool:
-    """Whether the variogram still rises well beyond the usual scales."""
-    variogram = []
-    for lag in _FIELD_LAGS:
-        steps = np.concatenate(
-            [(im[lag::2] - im[:-lag:2]).reshape(-1, im.shape[2]) for im in images]
-        )
-        steps = steps[~np.isnan(steps[:, 0])]
-        if len(steps) < _SIDE**2:
-            return False
-        variogram.append(np.square(steps).mean(axis=0) + 1e-6)
-    return bool(np.mean(1 - variogram[0] / variogram[1]) > WIDE_FIELD_SHARE)
+def _has_few_edges(steps: list[Floats], gain: float) -> bool:
+    """Whether most runs of pixels cross nothing but the usual differences between neighbours."""
+    runs = [lines[:, : lines.shape[1] // _RUN * _RUN].reshape(-1, _RUN) for lines in steps]
+    means = np.concatenate(runs).mean(axis=1) * gain**2
+    return bool(np.count_nonzero(means < EVEN_GROUND) > np.count_nonzero(means >= EVEN_GROUND))

@@ -8,9 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from bandwise.arrays import Floats
+from bandwise.data.labels import Labels
 from bandwise.data.scene import Scene
 from bandwise.data.training_set import TrainingSet
 from bandwise.features.projection import Projection
+from bandwise.features.smoothing import reach
 from bandwise.models.auto import details
 from bandwise.models.auto.base_fitting import fit_base_model
 from bandwise.models.auto.base_models import BaseModel
@@ -28,6 +30,7 @@ from bandwise.models.contract import Fit, FitOptions
 from bandwise.models.settings import Settings
 from bandwise.parallel import thread_map
 
+_MOST_PIXELS_READ = 16_000_000
 _TABLE_BYTES = 160_000_000
 """The most that the scored labels' features, or their out-of-fold scores, may take."""
 
@@ -45,11 +48,10 @@ class AutoSettings(Settings):
 def fit(data: TrainingSet, settings: AutoSettings, options: FitOptions) -> Fit:
     scene, given, seed = data.scene, data.labels, options.seed
     basis = scene_features(scene).basis
-    candidates = Candidates.of(wide_fields=basis.wide_fields)
 
     # Of the labels, a sample takes part in the inner folds, and a sample of those is scored.
     data = replace(data, labels=thinned(given, seed))
-    targets = data.labels.targets
+    candidates, targets = _candidates(basis, data.labels), data.labels.targets
     used = choose(targets, LABELS_IN_FOLDS, seed)
     width = max(len(basis.weights) + 2 * LEADING, 3 * len(given.legend))
     most = _TABLE_BYTES // (4 * width * rows_per_scored_label(candidates))
@@ -72,6 +74,14 @@ def fit(data: TrainingSet, settings: AutoSettings, options: FitOptions) -> Fit:
         record["reliability"] = details.reliability(stack)
     scorer = partial(classifier.score_training_scene, scene, options.memory)
     return Fit(classifier, settings.model_dump(), record, scorer)
+
+
+def _candidates(basis: Basis, labels: Labels) -> Candidates:
+    """Wider scales for wide fields, unless labels all over a huge scene make them too slow."""
+    wide = Candidates.of(wide_fields=basis.wide_fields)
+    side = 2 * reach(max(wide.margins))
+    read = min(len(np.unique(labels.cells(side))) * side**2, labels.grid.window.pixels)
+    return wide if read <= _MOST_PIXELS_READ else Candidates.of(wide_fields=False)
 
 
 def training_memory(scene: Scene, settings: AutoSettings, device: str) -> int:

@@ -12,8 +12,8 @@ SCORE_SCALES = (0.0, 8.0, 30.0)
 """The scales at which a base model's scores are smoothed."""
 ZOOM = 2.5
 """A scene of wide fields also gets the widest scale of each kind times this."""
-WIDE_FIELD_SHARE = 0.25
-"""Fields are wide if this share of the leading components' variance lies beyond 32 pixels."""
+EVEN_GROUND = 1.45
+"""Fields are wide if most runs of pixels differ by less than this many typical steps a step."""
 
 # Base models
 
