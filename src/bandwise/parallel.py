@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numpy  # noqa: F401  (loads the BLAS that the controller must find)
@@ -15,6 +16,7 @@ Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _worker = threading.local()
+_limiting_blas = threading.Lock()
 
 
 @cache
@@ -28,6 +30,24 @@ def thread_count() -> int:
     return max((int(pool["num_threads"]) for pool in _blas().info()), default=os.cpu_count() or 1)
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold the BLAS to one thread, unless another call already does.
+
+    The limit belongs to the process. A second caller would take the first one's limit for the
+    host's own, and put it back for good.
+    """
+    if not _limiting_blas.acquire(blocking=False):
+        yield
+        return
+    try:
+        thread_count()  # Its first call must see the host's limit, and not this one.
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _limiting_blas.release()
+
+
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map over all cores. Each thread runs its own matrix products, so its data stays in cache.
 
@@ -38,7 +58,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     if threads <= 1 or getattr(_worker, "busy", False):
         return [function(item) for item in items]
     with (
-        _blas().limit(limits=1),
+        one_blas_thread(),
         ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", True)) as pool,
     ):
         return list(pool.map(function, items))
@@ -48,11 +68,16 @@ def chunks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
-def compiled(**options: Any) -> Callable[[Function], Function]:
-    """`numba.njit`, cached on disk and free of the interpreter lock, keeping the signature."""
+def compiled(*signatures: Any, **options: Any) -> Callable[[Function], Function]:
+    """`numba.njit`, free of the interpreter lock, and cached on disk if any folder is writable."""
     from numba import njit
 
-    return cast(
-        "Callable[[Function], Function]",
-        njit(cache=True, nogil=True, error_model="numpy", **options),
-    )
+    jit = partial(njit, *signatures, nogil=True, error_model="numpy", **options)
+
+    def decorate(function: Function) -> Function:
+        try:
+            return cast(Function, jit(cache=True)(function))
+        except RuntimeError:  # Numba found no folder, so each process compiles for itself.
+            return cast(Function, jit()(function))
+
+    return decorate

@@ -12,7 +12,6 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from bandwise.arrays import Floats, Integers, Mask
 from bandwise.data.band_matching import matched
@@ -23,7 +22,7 @@ from bandwise.mapping.tiling import Shape, Tiling, aligned, choose_tiling, piece
 from bandwise.models.contract import DEFAULT_MEMORY, Classifier
 from bandwise.models.fitted import FittedModel
 from bandwise.models.neighbourhoods import Neighbourhood
-from bandwise.parallel import thread_map
+from bandwise.parallel import one_blas_thread, thread_map
 from bandwise.progress import progress
 
 
@@ -194,9 +193,9 @@ def map_steps(
     """Map one region of a cube that has the model's bands, here or on a cluster's worker."""
     cells = _project_region(cube, fitted.classifier, todo, readers)
     read_ahead = read_ahead and len(todo) > 1
-    # Only one thread may change the BLAS's limit, so this one holds it for itself and the reader.
+    # The reader and the scorer share the cores, so neither may use the BLAS's own threads.
     with (
-        threadpool_limits(1, "blas") if read_ahead else nullcontext(),
+        one_blas_thread() if read_ahead else nullcontext(),
         ThreadPoolExecutor(1, "bandwise-reader") as reader,
     ):
         coming = None

@@ -9,7 +9,7 @@ from bandwise.io.open_cube import open_cube
 from bandwise.mapping.engine import Mapped, map_to_arrays
 from bandwise.models.devices import check_device
 from bandwise.models.estimator import Estimator
-from bandwise.models.file import read_model, save_model
+from bandwise.models.file import model_bytes, model_from_bytes, read_model, save_model
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import DEFAULT_MODEL
 from bandwise.workflows.preparation import prepare
@@ -85,6 +85,10 @@ class Model:
 
         return map_figure(self.predict(cube), self.fitted.legend)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process receives the bytes of the model's file, and opens it on the CPU."""
+        return _from_bytes, (model_bytes(self.fitted),)
+
     def __repr__(self) -> str:
         fitted = self.fitted
         return (
@@ -96,6 +100,10 @@ class Model:
         from bandwise.report.page import render
 
         return render("notebook.html", model=self.fitted, sentences=[], metrics=None, picture=None)
+
+
+def _from_bytes(data: bytes) -> Model:
+    return Model(model_from_bytes(data))
 
 
 def fit(

@@ -1,8 +1,10 @@
 """PyTorch's process-wide switches, set for one job and then put back."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -62,17 +64,40 @@ def cuda_arithmetic(device: str, *, training: bool = False) -> Iterator[None]:
         yield
 
 
+@cache
+def _gnu_openmp() -> list[Any]:
+    """The loaded copies of GNU OpenMP, on which PyTorch runs its threads under Linux."""
+    pools = ThreadpoolController().select(prefix="libgomp").lib_controllers
+    return [pool.dynlib for pool in pools]
+
+
+def _stop_workers() -> None:
+    """End this thread's OpenMP workers. The next parallel operation starts new ones."""
+    for library in _gnu_openmp():
+        if hasattr(library, "omp_pause_resource_all"):
+            library.omp_pause_resource_all(_OMP_PAUSE_SOFT)
+
+
+def _after_fork() -> None:
+    global _turn
+    _turn = threading.RLock()
+    if not all(hasattr(library, "omp_pause_resource_all") for library in _gnu_openmp()):
+        torch.set_num_threads(1)  # An old OpenMP cannot stop its workers, so do without them.
+
+
+# A forked child would wait for ever on OpenMP workers that only its parent has.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_stop_workers, after_in_child=_after_fork)
+
+
 @contextmanager
 def denormals_flushed() -> Iterator[None]:
     """Small gradients and moments sink into a range that many processors compute slowly."""
-    pools = ThreadpoolController().select(prefix="libgomp").lib_controllers
 
     def flush(on: bool) -> None:
         torch.set_flush_denormal(on)
         # The mode belongs to a thread, and GNU OpenMP's workers inherit it only as they start.
-        for pool in pools:
-            if retire_workers := getattr(pool.dynlib, "omp_pause_resource_all", None):
-                retire_workers(_OMP_PAUSE_SOFT)
+        _stop_workers()
 
     before = bool(torch.tensor(torch.finfo(torch.float32).tiny, device="cpu") / 2 == 0)
     flush(True)

@@ -22,7 +22,8 @@ _GPU_COLUMNS = 32_768
 
 @cache
 def _openmp() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")
+    """The OpenMP libraries whose limit binds only the calling thread. Microsoft's binds all."""
+    return ThreadpoolController().select(prefix=["libgomp", "libiomp", "libomp"])
 
 
 def _even_chunks(length: int, count: int) -> list[slice]:
