@@ -25,7 +25,6 @@ from bandwise.models.training.runtime import (
     SkipInitialisation,
     cuda_arithmetic,
     denormals_flushed,
-    heap_kept,
     seeded,
 )
 from bandwise.models.training.samples import read_samples
@@ -37,8 +36,8 @@ from bandwise.progress import log
 # The Indian Pines scene, at which `bandwise models` states a network's size.
 _LISTED_BANDS, _LISTED_CLASSES = 200, 16
 
-# What PyTorch adds to the process once it trains: kernels, thread pools and scratch space.
-_LIBRARY_BYTES = 100_000_000
+# What PyTorch adds to the process once it trains: modules, kernels, threads and scratch space.
+_LIBRARY_BYTES = 170_000_000
 
 _settings_class = cache(settings_class)
 
@@ -168,7 +167,7 @@ def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: F
         identity = json.dumps([__version__, spec.name, used, names, run.seed, samples.digest])
         shapes = str([(name, weight.shape) for name, weight in module.state_dict().items()])
         trainer = Trainer(spec.name, module.to(device), recipe, samples, run.seed)
-        with denormals_flushed(), heap_kept(), cuda_arithmetic(device, training=True):
+        with denormals_flushed(), cuda_arithmetic(device, training=True):
             details = trainer.run(
                 run.checkpoint, hashlib.sha256((identity + shapes).encode()).hexdigest()
             )

@@ -15,7 +15,6 @@ from bandwise.models.contract import FitOptions
 from bandwise.models.registry import model_spec
 from bandwise.models.training import checkpoint, trainer
 from bandwise.models.training.objective import Objective
-from bandwise.models.training.optimiser import Optimiser
 from bandwise.models.training.patches import Patches
 from bandwise.models.training.samples import Epoch, Samples, held_out
 from bandwise.models.training.schedule import Schedule
@@ -94,7 +93,10 @@ def test_optimisers_equal_pytorchs(name, device):
     ours[1].no_weight_decay = ("weight",)
     ours[0].bias.requires_grad_(False)
     theirs = copy.deepcopy(ours)
-    optimiser = Optimiser(ours, Recipe(optimizer=name, weight_decay=0.1, momentum=0.9, clip_norm=2))
+    recipe = Recipe(optimizer=name, learning_rate=0.01, weight_decay=0.1, momentum=0.9, clip_norm=2)
+    patches, targets = numbered(2), torch.arange(2)
+    samples = Samples(patches, targets, patches, targets, patches, 2, "")
+    run = trainer.Trainer("two layers", ours, recipe, samples, 0)
     groups = [{"params": [theirs[0].weight]}, {"params": list(theirs[1].parameters())}]
     if name == "adamw":
         groups[1]["weight_decay"] = 0
@@ -105,7 +107,7 @@ def test_optimisers_equal_pytorchs(name, device):
         inputs = torch.randn(6, 5, device=device)
         for module in (ours, theirs):
             (scale * module(inputs).square().mean()).backward()
-        optimiser.step(0.01)
+        run._update_weights()
         nn.utils.clip_grad_norm_(theirs.parameters(), 2)
         oracle.step()
         oracle.zero_grad()
@@ -200,7 +202,9 @@ def interrupted(monkeypatch, steps, *arguments, **settings):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("stop", "optimizer"), [(5, "adamw"), (18, "sgd"), (35, "adamax")])
+@pytest.mark.parametrize(
+    ("stop", "optimizer"), [(5, "adamw"), (18, "sgd"), (35, "adamax"), (30, "adam")]
+)
 def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, stop, optimizer, device):
     settings = {"pretraining_epochs": 1, "validation": 0.2, "augmentation": "flips"}
     settings |= {"optimizer": optimizer, "momentum": 0.5, "schedule": "plateau", "warmup": 0.1}
@@ -219,13 +223,17 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, stop,
         assert len(steps) == 18 + unbroken.details["steps"] - stop
 
 
-@pytest.mark.parametrize("change", ["settings", "data", "seed", "damage"])
+@pytest.mark.parametrize("change", ["settings", "data", "seed", "format", "damage"])
 def test_a_checkpoint_of_another_run_is_passed_over(tmp_path, monkeypatch, change):
     path = tmp_path / "run.safetensors"
     other = training(noise=0.04 if change == "data" else 0.03)
     options = FitOptions(seed=int(change == "seed"), checkpoint=path)
     rate = 0.02 if change == "settings" else 0.01
-    interrupted(monkeypatch, 5, other, Small, options, learning_rate=rate)
+    with monkeypatch.context() as patch:
+        if change == "format":
+            patch.setattr(checkpoint, "_FORMAT", 1)
+            patch.setattr(trainer, "optimiser_tensors", lambda _: {"first.bias": torch.ones(4)})
+        interrupted(monkeypatch, 5, other, Small, options, learning_rate=rate)
     if change == "damage":
         path.write_bytes(path.read_bytes()[:-50])
     assert same_weights(fit(options=FitOptions(checkpoint=path)), fit())

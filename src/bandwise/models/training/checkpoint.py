@@ -14,6 +14,8 @@ from bandwise.progress import log
 
 INTERVAL = 10.0
 """The least time between saves, in seconds."""
+_FORMAT = 2
+"""Part of a file's identity, so that one whose tensors have other names is passed over."""
 _TIME_SHARE = 0.02
 _ASSUMED_BYTES_PER_SECOND = 5e8
 
@@ -22,7 +24,7 @@ class Checkpoint:
     """`identity` stands for the data and settings. A file with another is passed over."""
 
     def __init__(self, path: Path | None, identity: str, size: int) -> None:
-        self._path, self._identity = path, identity
+        self._path, self._identity = path, f"{_FORMAT}:{identity}"
         self.written = False
         self._wait(size / _ASSUMED_BYTES_PER_SECOND)
 
@@ -57,7 +59,7 @@ class Checkpoint:
                     self.written = True
                     names = file.keys()
                     return json.loads(header["run"]), {n: file.get_tensor(n) for n in names}
-            cause = "comes from other data or settings"
+            cause = "comes from other data, settings or code"
         except (OSError, SafetensorError):
             cause = "is damaged"
         log.info(f"The checkpoint {self._path} {cause}, so training starts afresh.")

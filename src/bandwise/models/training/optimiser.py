@@ -1,21 +1,11 @@
-"""The recipes' optimisers, through PyTorch's functional forms.
+"""A recipe's optimiser from `torch.optim`, and its state as tensors for a checkpoint."""
 
-These take the fused kernels, fold gradient clipping into the same pass over memory, and spare the
-seconds that `torch.optim.Optimizer` spends on importing the compiler.
-"""
-
-from typing import Any
+from collections import defaultdict
 
 import torch
-from torch import Tensor, nn
-from torch.optim.adam import adam
-from torch.optim.adamax import adamax
-from torch.optim.adamw import adamw
-from torch.optim.sgd import sgd
+from torch import Tensor, nn, optim
 
 from bandwise.networks.spec import Recipe
-
-_ALIGNMENT = 16
 
 
 def _spared(module: nn.Module) -> set[str]:
@@ -32,88 +22,38 @@ def _spared(module: nn.Module) -> set[str]:
     return spared
 
 
-def _zeros_like(weights: dict[str, nn.Parameter]) -> dict[str, Tensor]:
-    """Views of one block, which goes back to the system whole when training ends."""
-    sizes = [-(-weight.numel() // _ALIGNMENT) * _ALIGNMENT for weight in weights.values()]
-    block = next(iter(weights.values())).new_zeros(sum(sizes))
+def build_optimiser(module: nn.Module, recipe: Recipe) -> optim.Optimizer:
+    weights = {name: each for name, each in module.named_parameters() if each.requires_grad}
+    spared = _spared(module) if recipe.optimizer == "adamw" else set()
+    decayed = [each for name, each in weights.items() if name not in spared]
+    groups = [
+        {"params": decayed, "weight_decay": recipe.weight_decay},
+        {"params": [each for name, each in weights.items() if name in spared], "weight_decay": 0},
+    ]
+    if recipe.optimizer == "sgd":
+        return optim.SGD(groups, momentum=recipe.momentum, foreach=True)
+    if recipe.optimizer == "adamax":
+        return optim.Adamax(groups, eps=recipe.epsilon, foreach=True)
+    kind = optim.AdamW if recipe.optimizer == "adamw" else optim.Adam
+    return kind(groups, eps=recipe.epsilon, fused=True)
+
+
+def optimiser_tensors(optimiser: optim.Optimizer) -> dict[str, Tensor]:
+    """Named by a weight's number and PyTorch's name for the tensor, as in "3.exp_avg"."""
     return {
-        name: part.as_strided(weight.shape, torch.empty_like(weight).stride())
-        for (name, weight), part in zip(weights.items(), block.split(sizes), strict=True)
+        f"{number}.{name}": tensor
+        for number, state in optimiser.state_dict()["state"].items()
+        for name, tensor in state.items()
     }
 
 
-class Optimiser:
-    def __init__(self, module: nn.Module, recipe: Recipe) -> None:
-        self._recipe = recipe
-        self._weights = {name: w for name, w in module.named_parameters() if w.requires_grad}
-        spared = _spared(module) if recipe.optimizer == "adamw" else set()
-        self._groups = [
-            (recipe.weight_decay, [name for name in self._weights if name not in spared]),
-            (0.0, [name for name in self._weights if name in spared]),
-        ]
-        moments = int(bool(recipe.momentum)) if recipe.optimizer == "sgd" else 2
-        self._slots = {
-            slot: _zeros_like(self._weights) if moment < moments else {}
-            for moment, slot in enumerate(("first", "second"))
-        }
-        # Adamax has no fused kernel, and reads its count on the host.
-        self._slots["steps"] = {
-            name: torch.zeros((), device="cpu" if recipe.optimizer == "adamax" else each.device)
-            for name, each in self._slots["second"].items()
-        }
-        module.zero_grad()
-
-    def tensors(self) -> dict[str, Tensor]:
-        return {
-            f"{slot}.{name}": tensor
-            for slot, tensors in self._slots.items()
-            for name, tensor in tensors.items()
-        }
-
-    @torch.no_grad()
-    def step(self, rate: float) -> None:
-        """Apply the gradients, then drop them."""
-        recipe = self._recipe
-        gradients = {name: w.grad for name, w in self._weights.items() if w.grad is not None}
-        divisor = None
-        if recipe.clip_norm is not None:
-            norm = nn.utils.get_total_norm(gradients.values())
-            divisor = ((norm + 1e-6) / recipe.clip_norm).clamp(min=1)
-            if divisor.is_cpu and divisor == 1:
-                divisor = None
-            elif recipe.optimizer == "adamax" or divisor.is_mps:
-                for gradient in gradients.values():
-                    gradient /= divisor
-                divisor = None
-        for decay, group in self._groups:
-            if names := [name for name in group if name in gradients]:
-                self._update(names, [gradients[name] for name in names], rate, decay, divisor)
-        for weight in self._weights.values():
-            weight.grad = None
-
-    def _update(
-        self,
-        names: list[str],
-        gradients: list[Tensor],
-        rate: float,
-        decay: float,
-        divisor: Tensor | None,
-    ) -> None:
-        recipe = self._recipe
-        weights: list[Tensor] = [self._weights[name] for name in names]
-        first, second, steps = (
-            [slot[name] for name in names if slot] for slot in self._slots.values()
-        )
-        given: dict[str, Any] = {"lr": rate, "weight_decay": decay, "maximize": False}
-        if recipe.optimizer != "adamax":
-            given |= {"fused": True, "grad_scale": divisor}
-        if recipe.optimizer == "sgd":
-            given |= {"momentum": recipe.momentum, "dampening": 0.0, "nesterov": False}
-            sgd(weights, gradients, [*first], **given)
-            return
-        given |= {"beta1": 0.9, "beta2": 0.999, "eps": recipe.epsilon}
-        if recipe.optimizer == "adamax":
-            adamax(weights, gradients, first, second, steps, foreach=True, **given)
-        else:
-            update = adamw if recipe.optimizer == "adamw" else adam
-            update(weights, gradients, first, second, [], steps, amsgrad=False, **given)
+def restore_optimiser(optimiser: optim.Optimizer, tensors: dict[str, Tensor]) -> None:
+    """The inverse of `optimiser_tensors`."""
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+    state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    for key, tensor in tensors.items():
+        number, name = key.split(".")
+        # A fused step needs each moment to lie in memory as its weight does.
+        like = tensor if name == "step" else weights[int(number)]
+        state[int(number)][name] = torch.empty_like(like).copy_(tensor)
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})

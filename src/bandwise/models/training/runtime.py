@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
@@ -17,7 +16,6 @@ from torch.overrides import TorchFunctionMode
 # Random generators and GPU switches belong to the process, so threads take turns.
 _turn = threading.RLock()
 _OMP_PAUSE_SOFT = 1
-_HEAP_BLOCK = 32_000_000
 
 
 def random_state(device: str) -> dict[str, Tensor]:
@@ -105,20 +103,6 @@ def denormals_flushed() -> Iterator[None]:
         yield
     finally:
         flush(before)
-
-
-@contextmanager
-def heap_kept() -> Iterator[None]:
-    """Let each step reuse the pages of the last, up to a gigabyte of them.
-
-    The GNU C library hands large freed blocks back to the system, and faulting them in again costs
-    up to a third of a step. It cannot hand back what lies below a live block, so this leaves one
-    above a gap. No page of either is touched, so they take no memory until they are used.
-    """
-    np.empty(_HEAP_BLOCK + 100_000, np.uint8)  # Once freed, it brings smaller blocks onto the heap.
-    blocks = [np.empty(_HEAP_BLOCK, np.uint8) for _ in range(32)]
-    del blocks[:-1]
-    yield
 
 
 class SkipInitialisation(TorchFunctionMode):

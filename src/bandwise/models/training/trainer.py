@@ -15,7 +15,7 @@ from bandwise.errors import BandwiseError
 from bandwise.models.training.batch_norm import RunningStatistics
 from bandwise.models.training.checkpoint import Checkpoint
 from bandwise.models.training.objective import Objective
-from bandwise.models.training.optimiser import Optimiser
+from bandwise.models.training.optimiser import build_optimiser, optimiser_tensors, restore_optimiser
 from bandwise.models.training.replay import Replay, replayable
 from bandwise.models.training.runtime import random_state, set_random_state
 from bandwise.models.training.samples import Epoch, Samples, batch_count
@@ -79,7 +79,8 @@ class Trainer:
 
     def run(self, checkpoint: Path | None = None, identity: str = "") -> dict[str, Any]:
         """Train, and return the facts for `Fit.details`."""
-        size = sum(tensor.nbytes for tensor in self._tensors().values())
+        # A checkpoint holds each weight, and up to two of the optimiser's moments for it.
+        size = 3 * sum(weight.nbytes for weight in self._module.parameters())
         self._checkpoint = Checkpoint(checkpoint, identity, size)
         self._resume()
         if self._record.stage == "pretraining":
@@ -120,7 +121,8 @@ class Trainer:
             seconds = limit and limit - self._record.pretraining_seconds
         batches = batch_count(len(self._patches), recipe.batch_size)
         self._schedule = Schedule(epochs * batches, batches, seconds)
-        self._optimiser = Optimiser(self._module, recipe)
+        self._optimiser = build_optimiser(self._module, recipe)
+        self._module.zero_grad()
 
     def _epoch(self, number: int, augmentation: str) -> Epoch:
         rng = np.random.default_rng([self._seed, number, self._record.stage == "training"])
@@ -171,9 +173,18 @@ class Trainer:
             loss = passes(patches, self._samples.targets[epoch.members[batch]])
         if loss.is_cpu:  # A GPU is asked once an epoch, because asking stalls it.
             self._require_finite(loss.item())
-        self._optimiser.step(self._schedule.rate(self._stage_recipe))
+        self._update_weights()
         self._totals[0].add_(loss.detach(), alpha=len(patches))
         self._totals[2].add_(len(patches))
+
+    def _update_weights(self) -> None:
+        if self._recipe.clip_norm is not None:
+            nn.utils.clip_grad_norm_(self._module.parameters(), self._recipe.clip_norm)
+        rate = self._schedule.rate(self._stage_recipe)
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate
+        self._optimiser.step()
+        self._optimiser.zero_grad()
 
     def _require_finite(self, value: float) -> None:
         if not math.isfinite(value):
@@ -237,7 +248,7 @@ class Trainer:
         sections = {"weights": self._module.state_dict()}
         if self._record.stage != "finished":
             sections |= {
-                "optimiser": self._optimiser.tensors(),
+                "optimiser": optimiser_tensors(self._optimiser),
                 "best": self._best,
                 "random": random_state(self._device),
                 "epoch": {"totals": self._totals},
@@ -262,8 +273,7 @@ class Trainer:
         self._schedule = Schedule(**values["schedule"])
         self._module.load_state_dict(_section(tensors, "weights"))
         if self._record.stage != "finished":
-            for name, tensor in self._optimiser.tensors().items():
-                tensor.copy_(tensors[f"optimiser/{name}"])
+            restore_optimiser(self._optimiser, _section(tensors, "optimiser"))
             self._best = {name: t.clone() for name, t in _section(tensors, "best").items()}
             self._totals.copy_(tensors["epoch/totals"])
             # A run may continue on another device, whose generator the file does not hold.
