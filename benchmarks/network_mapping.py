@@ -20,12 +20,10 @@ import torch
 from torch import nn
 
 import bandwise
-from bandwise.features.registers import LANES
-from bandwise.networks.layers import kernels
-from bandwise.networks.layers.convolution import Conv3d
-from bandwise.networks.layers.linear import Linear
-from bandwise.networks.layers.mish import Mish
+from bandwise._kernels import filters, transformer
+from bandwise._kernels.registers import LANES
 from benchmarks.common import best_times, indian_pines, large_cube, matrix_product_rate, print_table
+from benchmarks.training import use_stock_layers
 
 MODELS = ["hybridsn", "hybridsn-mish", "convvitmamba", "convvitmamba:patch=17,components=25"]
 BATCH_SIZES = 4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096
@@ -43,11 +41,8 @@ def briefly_trained(entry, device="cpu"):
 
 
 def stock(module, channels_last=False):
-    module = copy.deepcopy(module)
+    module = use_stock_layers(copy.deepcopy(module))
     for layer in module.modules():
-        layer.__class__ = {Linear: nn.Linear, Conv3d: nn.Conv3d, Mish: nn.Mish}.get(
-            type(layer), type(layer)
-        )
         if channels_last and isinstance(layer, nn.Conv2d):
             layer.to(memory_format=torch.channels_last)
         if channels_last and isinstance(layer, nn.Conv3d):
@@ -88,9 +83,9 @@ def kernel_multiply_adds(dense, tile):
     """What the compiled kernels multiply for a tile, less the padding of tokens and pixels."""
     counts = []
 
-    def filter_row(plan, then, between, sources, strides, run, scratch, out, width):
-        plans = [plan, then] if between else [plan]
-        return width * LANES * sum(len(p.taps) * p.panels[:, 1].sum() for p in plans)
+    def filter_row(first, then, between, sources, strides, run, scratch, out, width):
+        layers = [first, then] if between else [first]
+        return width * LANES * sum(len(each.taps) * each.panels[:, 1].sum() for each in layers)
 
     def add_attention(tokens, pixels, eps, heads, weights, bias, standard, *_):
         return 2 * pixels * standard[0].size * heads * (LANES + standard.shape[1])
@@ -98,15 +93,16 @@ def kernel_multiply_adds(dense, tile):
     def add_mlp(tokens, count, eps, hidden, *_):
         return 2 * count * hidden * LANES
 
-    def gated_sum(tokens, shape, weights, biases, hidden, out):
-        return 2 * np.prod(shape) * hidden
-
     with ExitStack() as stack:
         # Threads would cut the tile, and each piece would repeat a halo.
         stack.enter_context(replaced.object(torch, "get_num_threads", lambda: 1))
-        for count in filter_row, add_attention, add_mlp, gated_sum:
+        for module, count in (
+            (filters, filter_row),
+            (transformer, add_attention),
+            (transformer, add_mlp),
+        ):
             note = partial(lambda count, *arguments: counts.append(count(*arguments)), count)
-            stack.enter_context(replaced.object(kernels, count.__name__, note))
+            stack.enter_context(replaced.object(module, f"_{count.__name__}", note))
         dense(tile)
     return sum(counts)
 

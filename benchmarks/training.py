@@ -15,19 +15,18 @@ import bandwise
 from bandwise.data.training_set import TrainingSet
 from bandwise.models.contract import FitOptions
 from bandwise.models.registry import model_spec
-from bandwise.networks.layers.convolution import Conv3d
-from bandwise.networks.layers.linear import Linear
+from bandwise.networks.hamida import BandsLastConv3d
 from bandwise.networks.layers.mish import Mish
 from benchmarks.common import indian_pines, matrix_product_rate, print_table
 
-MODELS = ["hybridsn", "hybridsn-mish", "convvitmamba", "vp-hype", "ssftt", "vit"]
+MODELS = ["hybridsn", "hybridsn-mish", "convvitmamba", "vp-hype", "ssftt", "vit", "hamida"]
 OPTIONS = {"vp-hype": {"prompts": "visual"}}  # This mode needs no text encoder.
 OPTIMISERS = {"adam": "Adam", "adamw": "AdamW", "adamax": "Adamax", "sgd": "SGD"}
 
 
-def stock(network):
+def use_stock_layers(network):
     for layer in network.modules():
-        if type(layer) in (Conv3d, Linear, Mish):
+        if type(layer) in (BandsLastConv3d, Mish):
             layer.__class__ = type(layer).__base__
     return network
 
@@ -53,7 +52,7 @@ def measure(name, cube, labels, arguments, rate):
     settings = spec.settings.parse(name, given)
     bands, patch, batch = settings.components or cube.shape[2], settings.patch, settings.batch_size
     sizes = {"bands": bands, "classes": len(labels.legend)}
-    network = stock(bandwise.create_network(name, **sizes, **options))
+    network = use_stock_layers(bandwise.create_network(name, **sizes, **options))
     with FlopCounterMode(display=False) as counter:
         network(torch.rand(batch, bands, patch, patch)).sum().backward()
     per_step = counter.get_total_flops() / 2

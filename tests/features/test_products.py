@@ -8,8 +8,10 @@ import pytest
 from bandwise.features.products import Product
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 3, 33), (100, 200, 94), (12, 5, 64)])
-def test_a_product_is_numpys_and_a_row_is_the_same_anywhere(shape):
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (7, 3, 33), (100, 200, 94), (12, 5, 64), (99, 40, 500)]
+)
+def test_a_product_is_numpys_and_a_row_is_the_same_anywhere(shape, pathway):
     rng = np.random.default_rng(0)
     values, matrix = rng.normal(size=shape[:2]).astype(np.float32), rng.normal(size=shape[1:])
     centre = rng.normal(size=shape[1])

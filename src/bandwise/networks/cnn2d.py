@@ -7,7 +7,6 @@ doi:10.1080/01431161.2026.2663567.
 from torch import nn
 
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import Stack
 from bandwise.networks.recipes import CONVVITMAMBA_BASELINE
@@ -25,9 +24,9 @@ class Cnn2d(Stack):
             nn.Conv2d(16, 32, 3, padding=1),
             nn.ReLU(),
             nn.Flatten(),
-            Linear(32 * patch * patch, 108),
+            nn.Linear(32 * patch * patch, 108),
             nn.ReLU(),
-            Linear(108, classes),
+            nn.Linear(108, classes),
         )
         keras_initialise(self)
 

@@ -7,9 +7,7 @@ but counts the parameters of this one.
 
 from torch import nn
 
-from bandwise.networks.layers.convolution import Conv3d
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import linear_stack
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import Stack
@@ -24,15 +22,15 @@ class Cnn3d(Stack):
             bands,
             patch,
             nn.Unflatten(1, (1, bands)),
-            Conv3d(1, 32, 3, bands_last=True),
+            nn.Conv3d(1, 32, 3),
             nn.ReLU(),
-            Conv3d(32, 32, 3, bands_last=True),
+            nn.Conv3d(32, 32, 3),
             nn.ReLU(),
-            Conv3d(32, 32, 3),
+            nn.Conv3d(32, 32, 3),
             nn.ReLU(),
             nn.Flatten(),
             *linear_stack([32 * (bands - 6) * (patch - 6) ** 2, 128, 64], nn.ReLU, [0.3, 0.2]),
-            Linear(64, classes),
+            nn.Linear(64, classes),
         )
         keras_initialise(self)
 

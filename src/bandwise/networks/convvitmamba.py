@@ -11,17 +11,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from bandwise._kernels import compiles
 from bandwise.networks.layers.attention import Attention
 from bandwise.networks.layers.blocks import PreNormBlock
-from bandwise.networks.layers.convolution import Conv3d
+from bandwise.networks.layers.compiled import compiled_block
 from bandwise.networks.layers.filters import Filter, after_norm, read_filters
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear, linear
 from bandwise.networks.layers.mlp import Mlp, linear_stack
 from bandwise.networks.layers.sharing import HEAD_COPIES, Dense, Stem, pointwise
 from bandwise.networks.layers.sizes import check_size, check_sizes
 from bandwise.networks.layers.strips import Strips
-from bandwise.networks.layers.variants import SharedFilter, runs_compiled, windows
+from bandwise.networks.layers.variants import SharedFilter, windows
 from bandwise.networks.spec import NetworkSpec, Recipe
 
 _KERNELS = (3, 1, 1), (1, 3, 3), (3, 3, 3)
@@ -36,9 +36,9 @@ _EPS = 1e-6
 def _branch(kernel: tuple[int, int, int]) -> nn.Sequential:
     padding = kernel[0] // 2, kernel[1] // 2, kernel[2] // 2
     return nn.Sequential(
-        Conv3d(1, _FILTERS, kernel, padding=padding, bands_last=True),
+        nn.Conv3d(1, _FILTERS, kernel, padding=padding),
         nn.ReLU(inplace=True),
-        Conv3d(_FILTERS, _FILTERS, kernel, padding=padding, bands_last=True),
+        nn.Conv3d(_FILTERS, _FILTERS, kernel, padding=padding),
         nn.ReLU(inplace=True),
     )
 
@@ -53,10 +53,13 @@ class MultiScale(nn.Module):
         self.fusion = nn.Linear(len(_KERNELS) * bands * _FILTERS, _FUSED)
 
     def forward(self, patches: Tensor) -> Tensor:
+        # These strides mark the one channel as last, and the convolutions keep that faster order.
+        volumes = patches.contiguous()[..., None].movedim(-1, 1)
         # Each branch meets its part of the fusion alone, which spares joining them.
         fused: Tensor = self.fusion.bias
         for branch, part in zip(self.branches, self._parts(), strict=True):
-            fused = linear(branch(patches[:, None]).permute(0, 3, 4, 2, 1).flatten(3), part) + fused
+            maps = branch(volumes).permute(0, 3, 4, 2, 1).flatten(3)
+            fused = functional.linear(maps, part) + fused
         return functional.relu(fused).permute(0, 3, 1, 2)
 
     def _parts(self) -> tuple[Tensor, ...]:
@@ -82,22 +85,20 @@ class GatedMixer(nn.Module):
     def __init__(self, width: int, hidden: int, kernel: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width, _EPS)
-        self.expand = Linear(width, 2 * hidden)
+        self.expand = nn.Linear(width, 2 * hidden)
         self.convolution = nn.Conv1d(hidden, hidden, kernel)
-        self.contract = Linear(hidden, width)
+        self.contract = nn.Linear(hidden, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         content, gate = self.expand(self.norm(tokens)).chunk(2, -1)
         (kernel,) = self.convolution.kernel_size
         padded = functional.pad(content, (0, 0, (kernel - 1) // 2, kernel // 2))
         weight, bias = self.convolution.weight.flatten(1), self.convolution.bias
-        content = linear(padded.unfold(1, kernel, 1).flatten(2), weight, bias)
+        content = functional.linear(padded.unfold(1, kernel, 1).flatten(2), weight, bias)
         return tokens.add(self.contract(functional.gelu(content) * gate.sigmoid()))
 
-    def compiled_mean(self) -> Callable[[Tensor], Tensor]:
+    def folded_mean(self) -> Callable[[Tensor], Tensor]:
         """The mean of `forward` over the tokens, which commutes with the last linear layer."""
-        from bandwise.networks.layers.compiled import GatedMean
-
         if self.convolution.kernel_size != (1,):
             return lambda tokens: self.forward(tokens).mean(1)
         weights, biases = (
@@ -106,11 +107,16 @@ class GatedMixer(nn.Module):
         mixing = self.convolution.weight[..., 0]
         weights[0] = mixing @ weights[0]
         biases[0] = functional.linear(biases[0], mixing, self.convolution.bias)
-        gated = GatedMean(weights, biases)
+        content = pointwise([Filter.linear(weights[0], biases[0], nn.GELU())])
+        gate = pointwise([Filter.linear(weights[1], biases[1])])
         contract = pointwise([Filter.linear(self.contract.weight, self.contract.bias)])
-        return lambda tokens: contract(
-            gated(functional.layer_norm(tokens, tokens.shape[-1:], eps=_EPS))
-        ).add_(tokens.mean(1))
+
+        def mean(tokens: Tensor) -> Tensor:
+            standard = functional.layer_norm(tokens, tokens.shape[-1:], eps=_EPS)
+            gated = content(standard).mul_(gate(standard).sigmoid_())
+            return contract(gated.mean(1)).add_(tokens.mean(1))
+
+        return mean
 
 
 def _block() -> PreNormBlock:
@@ -143,13 +149,15 @@ class ConvVitMamba(nn.Module):
         check_size("ConvVitMamba", "mixer_kernel", mixer_kernel, most=max(2 * tokens - 1, 7))
         self.patch = patch
         self.multiscale = MultiScale(bands) if multiscale else None
-        self.embedding = Linear((_FUSED if multiscale else bands) * _CELL**2, _WIDTH)
+        self.embedding = nn.Linear((_FUSED if multiscale else bands) * _CELL**2, _WIDTH)
         self.positions = nn.Parameter(torch.empty(tokens, _WIDTH).uniform_(-0.05, 0.05))
         self.blocks = nn.Sequential(*(_block() for _ in range(4 if transformer else 0)))
         self.norm = nn.LayerNorm(_WIDTH, _EPS)
         self.features = linear_stack([_WIDTH, 128, 64], nn.GELU, 0.25)
         self.mixer = GatedMixer(64, 192, mixer_kernel) if mixer else None
-        self.head = nn.Sequential(nn.Dropout(0.5), Linear(64, 64), nn.GELU(), Linear(64, classes))
+        self.head = nn.Sequential(
+            nn.Dropout(0.5), nn.Linear(64, 64), nn.GELU(), nn.Linear(64, classes)
+        )
         keras_initialise(self)
 
     def forward(self, patches: Tensor) -> Tensor:
@@ -165,11 +173,9 @@ class ConvVitMamba(nn.Module):
         return logits
 
     def _compiled_classify(self) -> Callable[[Tensor], Tensor]:
-        from bandwise.networks.layers.compiled import CompiledBlock
-
-        blocks = [CompiledBlock(block) for block in self.blocks]
+        blocks = [compiled_block(block) for block in self.blocks]
         features, head = (pointwise(read_filters(s, 1, 1)) for s in (self.features, self.head))
-        mean = partial(torch.mean, dim=1) if self.mixer is None else self.mixer.compiled_mean()
+        mean = partial(torch.mean, dim=1) if self.mixer is None else self.mixer.folded_mean()
 
         def classify(tokens: Tensor) -> Tensor:
             for block in blocks:
@@ -191,7 +197,8 @@ class ConvVitMamba(nn.Module):
         embed = SharedFilter(
             Filter(weight, self.embedding.bias, stride=_CELL), stems[-1].kinds, side
         )
-        classify = self._compiled_classify() if runs_compiled(weight) else self._classify
+        compiled = weight.is_cpu and compiles("transformer")
+        classify = self._compiled_classify() if compiled else self._classify
 
         def logit_rows(strip: Tensor) -> Iterator[Tensor]:
             branches = [stem(strip) for stem in stems]

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from bandwise.networks.layers.attention import attend, join_heads
-from bandwise.networks.layers.linear import Linear, linear
 from bandwise.networks.layers.sharing import Dense
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import share_rows
@@ -35,7 +34,7 @@ class Planar(nn.Conv2d):
         # With so few channels, the convolution's matrix is much the faster way to apply it.
         impulses = torch.eye(input.shape[2], dtype=input.dtype, device=input.device)
         responses = super().forward(impulses.view(-1, self.in_channels, self.patch, self.patch))
-        return linear(input, responses.flatten(1).T)
+        return functional.linear(input, responses.flatten(1).T)
 
 
 class WholeDepth(nn.Conv2d):
@@ -109,7 +108,7 @@ class DbctNet(nn.Module):
         # A 3-D kernel that spans the whole depth is a 2-D one with that depth for channels.
         self.encoder_output = _activated(nn.Conv2d(depth, _CHANNELS, 3, padding=1))
         self.fusion = _activated(nn.Conv2d(2 * _CHANNELS, _CHANNELS, 1))
-        self.head = Linear(_CHANNELS, classes)
+        self.head = nn.Linear(_CHANNELS, classes)
 
     def _classify(self, features: Tensor, squeezed: Tensor) -> Tensor:
         """From (N, channels, pixels, depth), with 16 channels and with one."""

@@ -13,7 +13,6 @@ from bandwise.networks.layers.blocks import (
     first_token,
 )
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import StemNetwork
 from bandwise.networks.layers.tokens import (
@@ -31,7 +30,9 @@ _HEADS = 4
 class DifferentialAttention(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.query, self.key, self.value, self.output = (Linear(_WIDTH, _WIDTH) for _ in range(4))
+        self.query, self.key, self.value, self.output = (
+            nn.Linear(_WIDTH, _WIDTH) for _ in range(4)
+        )
         self.dropout = nn.Dropout(0.1)
 
     def forward(self, tokens: Tensor, *, keep: int | None = None) -> Tensor:
@@ -56,7 +57,10 @@ class ResidualGate(nn.Module):
 
 def _block() -> PostNormBlock:
     mlp = nn.Sequential(
-        Linear(_WIDTH, 4 * _WIDTH), ResidualGate(), Linear(2 * _WIDTH, _WIDTH), nn.Dropout(0.1)
+        nn.Linear(_WIDTH, 4 * _WIDTH),
+        ResidualGate(),
+        nn.Linear(2 * _WIDTH, _WIDTH),
+        nn.Dropout(0.1),
     )
     return PostNormBlock(_WIDTH, DifferentialAttention(), mlp, eps=1e-6)
 
@@ -76,8 +80,8 @@ class DiffFormer(StemNetwork):
         super().__init__(bands, patch, nn.Conv2d(bands, _WIDTH, tile, tile))
         self.register_buffer("positions", channel_sinusoids((patch // tile) ** 2 + 1, _WIDTH))
         self.blocks = nn.ModuleList([_block(), _block()])
-        self.hidden = Linear(_WIDTH, 32)
-        self.head = Linear(32, classes)
+        self.hidden = nn.Linear(_WIDTH, 32)
+        self.head = nn.Linear(32, classes)
         keras_initialise(self)
 
     def classify(self, maps: Tensor) -> Tensor:

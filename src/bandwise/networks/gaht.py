@@ -12,7 +12,6 @@ from bandwise.networks.layers.attention import Attention
 from bandwise.networks.layers.blocks import (
     PreNormBlock,
 )
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.sharing import Dense
 from bandwise.networks.layers.sizes import check_size, check_sizes
@@ -63,7 +62,7 @@ class Gaht(StemNetwork):
         super().__init__(filled, patch, *_embedding(filled, 256, groups))
         self.embeddings = nn.ModuleList([_embedding(256, 128, groups), _embedding(128, 64, groups)])
         self.encoders = nn.ModuleList(map(_encoder, (256, 128, 64), depths.values()))
-        self.head = Linear(64, classes)
+        self.head = nn.Linear(64, classes)
 
     def _fill_groups(self, values: Tensor, axis: int) -> Tensor:
         missing = self.bands - values.shape[axis]

@@ -6,10 +6,10 @@ Classification", IEEE TGRS, 2018, at the sizes of the DeepHyperX toolbox.
 
 from dataclasses import replace
 
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 
-from bandwise.networks.layers.convolution import Conv3d
-from bandwise.networks.layers.linear import Linear
+from bandwise.networks.layers.eager import runs_eagerly_on_cpu
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import Stack
 from bandwise.networks.recipes import DEEPHYPERX
@@ -18,8 +18,31 @@ from bandwise.networks.spec import NetworkSpec
 _ALONG_BANDS = (1, 0, 0)
 
 
-def _halving(channels: int, taps: int) -> Conv3d:
-    return Conv3d(channels, channels, (taps, 1, 1), (2, 1, 1), _ALONG_BANDS, bands_last=True)
+class BandsLastConv3d(nn.Conv3d):
+    """`nn.Conv3d` on (N, channels, bands, rows, columns), for long spectra and small patches.
+
+    oneDNN works along a volume's last axis, so on the CPU the bands are moved there.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not runs_eagerly_on_cpu(input):
+            return super().forward(input)
+        # With one channel, only these strides tell PyTorch that the channels come last.
+        volume, weight = (
+            part.permute(0, 3, 4, 2, 1).contiguous().movedim(4, 1) for part in (input, self.weight)
+        )
+        stride, padding, dilation = (
+            [int(sizes[axis]) for axis in (1, 2, 0)]
+            for sizes in (self.stride, self.padding, self.dilation)
+        )
+        result = functional.conv3d(
+            volume, weight, self.bias, stride, padding, dilation, self.groups
+        )
+        return result.movedim(4, 2)
+
+
+def _halving(channels: int, taps: int) -> BandsLastConv3d:
+    return BandsLastConv3d(channels, channels, (taps, 1, 1), (2, 1, 1), _ALONG_BANDS)
 
 
 class Hamida(Stack):
@@ -32,18 +55,18 @@ class Hamida(Stack):
             bands,
             patch,
             nn.Unflatten(1, (1, bands)),
-            Conv3d(1, 20, 3, padding=padding, bands_last=True),
+            BandsLastConv3d(1, 20, 3, padding=padding),
             nn.ReLU(),
             _halving(20, 3),
-            Conv3d(20, 35, 3, padding=_ALONG_BANDS, bands_last=True),
+            BandsLastConv3d(20, 35, 3, padding=_ALONG_BANDS),
             nn.ReLU(),
             _halving(35, 3),
-            Conv3d(35, 35, (3, 1, 1), padding=_ALONG_BANDS, bands_last=True),
+            BandsLastConv3d(35, 35, (3, 1, 1), padding=_ALONG_BANDS),
             nn.ReLU(),
             _halving(35, 2),
             nn.ReLU(),
             nn.Flatten(),
-            Linear(35 * depth * side * side, classes),
+            nn.Linear(35 * depth * side * side, classes),
         )
         for name, values in self.named_parameters():
             (nn.init.kaiming_normal_ if name.endswith("weight") else nn.init.zeros_)(values)

@@ -15,7 +15,6 @@ from bandwise.networks.layers.blocks import (
     drop_path_rates,
 )
 from bandwise.networks.layers.initialisation import normal_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.sizes import check_size, check_sizes
 from bandwise.networks.recipes import DEEPHYPERX
@@ -69,7 +68,7 @@ class ConvPermutator(nn.Module):
             ]
         )
         self.blend = Mlp(width, width // 4, 3 * width)
-        self.output = Linear(width, width)
+        self.output = nn.Linear(width, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         maps = tokens.permute(0, 3, 1, 2)
@@ -112,7 +111,7 @@ class Hit(nn.Module):
         self.reduce = nn.Conv2d(merged, width, 2, 2)
         self.second = nn.Sequential(*(block(width, rate) for rate in rates[first_depth:]))
         self.norm = nn.LayerNorm(width)
-        self.head = Linear(width, classes)
+        self.head = nn.Linear(width, classes)
         normal_initialise(self)
 
     def forward(self, patches: Tensor) -> Tensor:

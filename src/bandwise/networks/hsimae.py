@@ -18,9 +18,7 @@ from bandwise.networks.layers.blocks import (
     PreNormBlock,
     drop_path_rates,
 )
-from bandwise.networks.layers.convolution import Conv3d
 from bandwise.networks.layers.initialisation import normal_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import SwiGlu
 from bandwise.networks.layers.sizes import check_size, check_sizes
 from bandwise.networks.layers.stems import StemNetwork
@@ -71,7 +69,7 @@ class HsiMae(StemNetwork):
 
     def __init__(self, bands: int, patch: int, classes: int, width: int, depth: int) -> None:
         token = (bands // _GROUPS, _TILE, _TILE)
-        embedding = Conv3d(1, width, token, token)
+        embedding = nn.Conv3d(1, width, token, token)
         nn.init.trunc_normal_(embedding.weight)
         super().__init__(bands, patch, nn.Unflatten(1, (1, bands)), embedding, nn.Flatten(1, 2))
         self.register_buffer("positions", _positions(patch // _TILE, width))
@@ -79,7 +77,7 @@ class HsiMae(StemNetwork):
         self.spatial = _blocks(width, width // 16, rates[:apart])
         self.spectral = _blocks(width, width // 16, rates[:apart])
         self.joint = _blocks(width, width // 16, rates[apart:]).append(nn.LayerNorm(width))
-        self.head = Linear(_GROUPS * width, classes)
+        self.head = nn.Linear(_GROUPS * width, classes)
         normal_initialise(self)
 
     def _grid(self, maps: Tensor) -> Tensor:
@@ -112,10 +110,10 @@ class MaskedHsiMae(HsiMae):
         self.reconstruction = reconstruction
         positions = _positions(patch // _TILE, _DECODER_WIDTH)
         self.register_buffer("decoder_positions", positions.flatten(0, 1))
-        self.bridge = Linear(width, _DECODER_WIDTH)
+        self.bridge = nn.Linear(width, _DECODER_WIDTH)
         self.decoder = _blocks(_DECODER_WIDTH, 8, [0.0] * (2 * depth // 3))
         self.decoder.append(nn.LayerNorm(_DECODER_WIDTH))
-        self.decoder.append(Linear(_DECODER_WIDTH, bands // _GROUPS * _TILE * _TILE))
+        self.decoder.append(nn.Linear(_DECODER_WIDTH, bands // _GROUPS * _TILE * _TILE))
         normal_initialise(self.bridge)
         normal_initialise(self.decoder)
 

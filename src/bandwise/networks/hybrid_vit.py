@@ -13,7 +13,6 @@ from bandwise.networks.layers.blocks import (
     first_token,
 )
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import Mlp, linear_stack
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import StemNetwork
@@ -44,9 +43,9 @@ class HybridVit(StemNetwork):
             )
             for _ in range(4)
         )
-        self.query = Linear(_WIDTH, _WIDTH)
-        self.key = Linear(_WIDTH, _WIDTH)
-        self.head = linear_stack([2 * _WIDTH, 256, 256], nn.ReLU).append(Linear(256, classes))
+        self.query = nn.Linear(_WIDTH, _WIDTH)
+        self.key = nn.Linear(_WIDTH, _WIDTH)
+        self.head = linear_stack([2 * _WIDTH, 256, 256], nn.ReLU).append(nn.Linear(256, classes))
         keras_initialise(self)
 
     def classify(self, maps: Tensor) -> Tensor:

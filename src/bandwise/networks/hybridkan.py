@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bandwise.networks.layers.linear import Linear, linear
 from bandwise.networks.layers.sharing import Dense
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import share_rows
@@ -22,7 +21,7 @@ class SplineKan(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.register_buffer("centres", torch.linspace(-1.4, 1.4, 8))
-        self.base = Linear(inputs, outputs, bias=False)
+        self.base = nn.Linear(inputs, outputs, bias=False)
         bound = inputs**-0.5
         self.scales = nn.Parameter(torch.empty(outputs, inputs, 1).uniform_(-bound, bound))
         noise = torch.empty(outputs, inputs, 6).uniform_(-0.01, 0.01)
@@ -34,7 +33,9 @@ class SplineKan(nn.Module):
         return (outer**3 - 4 * (outer - 1).relu() ** 3) / 6
 
     def forward(self, values: Tensor) -> Tensor:
-        curves = linear(self.basis(values).flatten(-2), (self.scales * self.splines).flatten(1))
+        curves = functional.linear(
+            self.basis(values).flatten(-2), (self.scales * self.splines).flatten(1)
+        )
         return curves.add(self.base(functional.silu(values)))
 
 
@@ -50,9 +51,9 @@ class RadialKan(nn.Module):
         self.register_buffer("centres", torch.linspace(-reach, reach, centres))
         self.spacing = 2 * reach / (centres - 1)
         self.norm = nn.LayerNorm(inputs)
-        self.curves = Linear(inputs * centres, outputs, bias=False)
+        self.curves = nn.Linear(inputs * centres, outputs, bias=False)
         nn.init.trunc_normal_(self.curves.weight, std=deviation)
-        self.base = Linear(inputs, outputs)
+        self.base = nn.Linear(inputs, outputs)
 
     def forward(self, values: Tensor) -> Tensor:
         offsets = self.norm(values)[..., None] - self.centres

@@ -10,7 +10,6 @@ from dataclasses import replace
 from torch import Tensor, nn
 
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mish import Mish
 from bandwise.networks.layers.sharing import Dense, share
 from bandwise.networks.layers.sizes import check_sizes
@@ -46,13 +45,13 @@ class HybridSN(nn.Module):
             nn.Conv2d(32 * (bands - _BANDS_LOST), 64, 3),
             self.activation(),
             nn.Flatten(),
-            Linear(64 * (patch - _PIXELS_LOST) ** 2, 256),
+            nn.Linear(64 * (patch - _PIXELS_LOST) ** 2, 256),
             self.activation(),
             nn.Dropout(0.4),
-            Linear(256, 128),
+            nn.Linear(256, 128),
             self.activation(),
             nn.Dropout(0.4),
-            Linear(128, classes),
+            nn.Linear(128, classes),
         )
         keras_initialise(self)
 

@@ -13,9 +13,7 @@ from bandwise.networks.layers.blocks import (
     PreNormBlock,
     drop_path_rates,
 )
-from bandwise.networks.layers.convolution import Conv3d
 from bandwise.networks.layers.initialisation import normal_initialise
-from bandwise.networks.layers.linear import Linear, linear
 from bandwise.networks.layers.mlp import SwiGlu
 from bandwise.networks.layers.sizes import check_size, check_sizes
 from bandwise.networks.layers.tokens import (
@@ -32,9 +30,9 @@ class LowRankLinear(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.base = Linear(inputs, outputs)
-        self.down = Linear(inputs, _RANK, bias=False)
-        self.up = Linear(_RANK, outputs, bias=False)
+        self.base = nn.Linear(inputs, outputs)
+        self.down = nn.Linear(inputs, _RANK, bias=False)
+        self.up = nn.Linear(_RANK, outputs, bias=False)
 
     def forward(self, values: Tensor) -> Tensor:
         return torch.add(self.base(values), self.up(self.down(values)), alpha=2)
@@ -45,11 +43,11 @@ class AdaptedLinear(LowRankLinear):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__(inputs, outputs)
-        self.gate = Linear(inputs, outputs, bias=False)
-        self.residual = Linear(inputs, outputs, bias=False)
+        self.gate = nn.Linear(inputs, outputs, bias=False)
+        self.residual = nn.Linear(inputs, outputs, bias=False)
 
     def forward(self, values: Tensor) -> Tensor:
-        plain = linear(values, self.base.weight + self.residual.weight, self.base.bias)
+        plain = functional.linear(values, self.base.weight + self.residual.weight, self.base.bias)
         return torch.addcmul(plain, self.gate(values).sigmoid(), self.up(2 * self.down(values)))
 
 
@@ -100,8 +98,8 @@ class WindowAttention(nn.Module):
 class SqueezeExcite(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.squeeze = Linear(width, width // 16, bias=False)
-        self.excite = Linear(width // 16, width, bias=False)
+        self.squeeze = nn.Linear(width, width // 16, bias=False)
+        self.excite = nn.Linear(width // 16, width, bias=False)
 
     def forward(self, maps: Tensor) -> Tensor:
         scales: Tensor = self.excite(self.squeeze(maps.mean((2, 3))).relu()).sigmoid()
@@ -158,7 +156,7 @@ class LolaSpecVit(nn.Module):
         self.stem = nn.Sequential()
         inputs = 1
         for outputs, taps in (width // 3, 7), (2 * width // 3, 5), (width, 3):
-            convolution = Conv3d(inputs, outputs, (taps, 3, 3), padding=(taps // 2, 1, 1))
+            convolution = nn.Conv3d(inputs, outputs, (taps, 3, 3), padding=(taps // 2, 1, 1))
             self.stem.extend([convolution, nn.BatchNorm3d(outputs), nn.SiLU()])
             inputs = outputs
         self.embedding = nn.Sequential(

@@ -12,9 +12,7 @@ from bandwise.networks.layers.blocks import (
     PreNormBlock,
     drop_path_rates,
 )
-from bandwise.networks.layers.convolution import Conv3d
 from bandwise.networks.layers.initialisation import normal_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import StemNetwork
@@ -33,8 +31,8 @@ class GaussianAttention(nn.Module):
     def __init__(self, tokens: int) -> None:
         super().__init__()
         self.tokenizer = Tokenizer(tokens, _WIDTH)
-        self.query = Linear(_WIDTH, _WIDTH)
-        self.output = Linear(_WIDTH, _WIDTH)
+        self.query = nn.Linear(_WIDTH, _WIDTH)
+        self.output = nn.Linear(_WIDTH, _WIDTH)
         # As released, distance is measured along the flattened tokens and not across the patch.
         squares = (torch.arange(tokens) - (tokens - 1) / 2).square()
         self.register_buffer("gaussian", torch.exp(-(squares[:, None] + squares) / 200))
@@ -56,7 +54,7 @@ class Lsga(StemNetwork):
             bands,
             patch,
             nn.Unflatten(1, (1, bands)),
-            Conv3d(1, 4, 3, padding=1),
+            nn.Conv3d(1, 4, 3, padding=1),
             nn.BatchNorm3d(4),
             nn.ReLU(),
             nn.Flatten(1, 2),
@@ -71,7 +69,7 @@ class Lsga(StemNetwork):
             for rate in drop_path_rates(0.1, 2)
         ]
         self.encoder = nn.Sequential(nn.LayerNorm(_WIDTH), *blocks, nn.LayerNorm(_WIDTH))
-        self.head = Linear(_WIDTH, classes)
+        self.head = nn.Linear(_WIDTH, classes)
         normal_initialise(self)
 
     def classify(self, maps: Tensor) -> Tensor:

@@ -12,7 +12,6 @@ from torch.nn import functional
 
 from bandwise.networks.layers.filters import read_filters
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import linear_stack
 from bandwise.networks.layers.sharing import Dense, Stem
 from bandwise.networks.layers.sizes import check_sizes
@@ -99,7 +98,7 @@ class MadaNet(nn.Module):
             *map(AggregationUnit, (2, 1, 1)), nn.Conv2d(_WIDTH, _HALF, 1), nn.ReLU()
         )
         self.fusion = nn.Conv2d(_WIDTH + 1 + _HALF, _HALF, 1)
-        self.head = Linear(_HALF, classes)
+        self.head = nn.Linear(_HALF, classes)
         keras_initialise(self)
 
     def _classify(self, maps: Tensor) -> Tensor:

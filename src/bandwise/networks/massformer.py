@@ -13,8 +13,6 @@ from bandwise.networks.layers.blocks import (
     PreNormBlock,
     first_token,
 )
-from bandwise.networks.layers.convolution import Conv3d
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import StemNetwork
@@ -30,7 +28,7 @@ _WIDTH = 64
 class MemoryAttention(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.recall = Linear(_WIDTH, _WIDTH, bias=False)
+        self.recall = nn.Linear(_WIDTH, _WIDTH, bias=False)
         self.attention = Attention(_WIDTH, 8, bias=False, dropout=0.1, output_dropout=0.1)
 
     def forward(self, tokens: Tensor, memory: Tensor, *, keep: int | None = None) -> Tensor:
@@ -47,7 +45,7 @@ class MassFormer(StemNetwork):
             bands,
             patch,
             nn.Unflatten(1, (1, bands)),
-            Conv3d(1, 8, 3),
+            nn.Conv3d(1, 8, 3),
             nn.ReLU(),
             nn.Flatten(1, 2),
             nn.Conv2d(8 * (bands - 2), _WIDTH, 3),
@@ -60,7 +58,7 @@ class MassFormer(StemNetwork):
         self.blocks = nn.ModuleList(
             PreNormBlock(_WIDTH, MemoryAttention(), Mlp(_WIDTH, 512, dropout=0.1)) for _ in range(2)
         )
-        self.head = nn.Sequential(nn.LayerNorm(_WIDTH), Linear(_WIDTH, classes))
+        self.head = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, classes))
 
     def classify(self, maps: Tensor) -> Tensor:
         sequence = maps.flatten(2)[..., None]

@@ -7,7 +7,6 @@ doi:10.1080/01431161.2026.2663567.
 from torch import nn
 
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import linear_stack
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import Stack
@@ -19,7 +18,7 @@ class Perceptron(Stack):
     def __init__(self, bands: int, patch: int, classes: int) -> None:
         check_sizes("mlp", bands, patch, classes)
         hidden = linear_stack([patch * patch * bands, 64, 128, 256], nn.ReLU)
-        super().__init__(bands, patch, nn.Flatten(), *hidden, Linear(256, classes))
+        super().__init__(bands, patch, nn.Flatten(), *hidden, nn.Linear(256, classes))
         keras_initialise(self)
 
 

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.token_pairs import STATE, WIDTH, AttentiveRecurrence, Gates
 from bandwise.networks.recipes import AHMAD
@@ -38,11 +37,11 @@ class MorphMamba(nn.Module):
         check_sizes("morphmamba", bands, patch, classes)
         self.spatial = Morphology(bands)
         self.spectral = Morphology(patch)
-        self.embedding = Linear(2 * bands, WIDTH)
+        self.embedding = nn.Linear(2 * bands, WIDTH)
         self.gates = Gates()
         self.recurrence = AttentiveRecurrence()
-        self.hidden = Linear(STATE, STATE)
-        self.head = Linear(STATE, classes)
+        self.hidden = nn.Linear(STATE, STATE)
+        self.head = nn.Linear(STATE, classes)
         keras_initialise(self)
         for kernels in (*self.spatial.parameters(), *self.spectral.parameters()):
             nn.init.ones_(kernels)

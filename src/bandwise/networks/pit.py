@@ -14,7 +14,6 @@ from bandwise.networks.layers.blocks import (
     PreNormBlock,
     first_token,
 )
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.sizes import check_size, check_sizes
 from bandwise.networks.layers.tokens import (
@@ -33,8 +32,8 @@ class Pool(nn.Module):
         super().__init__()
         self.side = side
         self.spatial = nn.Conv2d(width, 2 * width, 3, 2, 1, groups=width)
-        self.channels = Linear(2 * width, 2 * width)
-        self.class_token = Linear(width, 2 * width)
+        self.channels = nn.Linear(2 * width, 2 * width)
+        self.class_token = nn.Linear(width, 2 * width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         pooled = as_tokens(self.spatial(as_maps(tokens[:, 1:], self.side)))
@@ -71,7 +70,7 @@ class Pit(nn.Module):
                 self.layers.append(
                     PreNormBlock(width, attention, Mlp(width, last_width, dropout=0.1))
                 )
-        self.head = nn.Sequential(nn.LayerNorm(width), Linear(width, classes))
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, classes))
 
     def forward(self, patches: Tensor) -> Tensor:
         maps = self.embedding(patches.contiguous(memory_format=torch.channels_last))

@@ -13,7 +13,6 @@ from torch.nn import functional
 
 from bandwise.networks.layers.attention import Attention
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.sharing import Dense
 from bandwise.networks.layers.sizes import check_size, check_sizes
 from bandwise.networks.layers.stems import share_rows
@@ -60,8 +59,8 @@ class PyFormer(nn.Module):
             for inputs in (1, width // 2)
         )
         self.layers = nn.ModuleList([Layer(width, bands), Layer(width, bands)])
-        self.hidden = Linear(patch * patch * bands * width, 128)
-        self.head = Linear(128, classes)
+        self.hidden = nn.Linear(patch * patch * bands * width, 128)
+        self.head = nn.Linear(128, classes)
         keras_initialise(self)
 
     def _pyramid(self, volumes: Tensor) -> Tensor:

@@ -11,7 +11,6 @@ from bandwise.networks.layers.blocks import (
     first_token,
 )
 from bandwise.networks.layers.initialisation import normal_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import StemNetwork
@@ -31,8 +30,8 @@ class SimPool(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(_WIDTH, 1e-6)
-        self.query = Linear(_WIDTH, _WIDTH, bias=False)
-        self.key = Linear(_WIDTH, _WIDTH, bias=False)
+        self.query = nn.Linear(_WIDTH, _WIDTH, bias=False)
+        self.key = nn.Linear(_WIDTH, _WIDTH, bias=False)
 
     def forward(self, tokens: Tensor, *, keep: int | None = None) -> Tensor:
         values: Tensor = self.norm(tokens)
@@ -55,7 +54,7 @@ class ResMlpBlock(nn.Module):
     def __init__(self, tokens: int) -> None:
         super().__init__()
         self.before, self.between = Affine(), Affine()
-        self.across = Linear(tokens, tokens)
+        self.across = nn.Linear(tokens, tokens)
         self.mlp = Mlp(_WIDTH, _WIDTH)
         self.across_scale = nn.Parameter(torch.full((_WIDTH,), 1e-4))
         self.mlp_scale = nn.Parameter(torch.full((_WIDTH,), 1e-4))
@@ -82,8 +81,8 @@ class SimPoolFormer(StemNetwork):
         )
         self.pool_norm = nn.LayerNorm(_WIDTH, 1e-6)
         self.mlp_blocks = nn.Sequential(ResMlpBlock(tokens), ResMlpBlock(tokens))
-        self.mlp_output = nn.Sequential(Affine(), Linear(_WIDTH, _WIDTH))
-        self.head = Linear(_WIDTH, classes)
+        self.mlp_output = nn.Sequential(Affine(), nn.Linear(_WIDTH, _WIDTH))
+        self.head = nn.Linear(_WIDTH, classes)
         normal_initialise(self.pool_blocks)
         normal_initialise(self.head)
 

@@ -12,8 +12,6 @@ from bandwise.networks.layers.blocks import (
     PreNormBlock,
     first_token,
 )
-from bandwise.networks.layers.convolution import Conv3d
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import StemNetwork
@@ -35,7 +33,7 @@ class Ssftt(StemNetwork):
             bands,
             patch,
             nn.Unflatten(1, (1, bands)),
-            Conv3d(1, 8, 3),
+            nn.Conv3d(1, 8, 3),
             nn.BatchNorm3d(8),
             nn.ReLU(),
             nn.Flatten(1, 2),
@@ -50,7 +48,7 @@ class Ssftt(StemNetwork):
         # As released, scores are scaled by the full width and not by a head's.
         attention = Attention(_WIDTH, 8, scale=_WIDTH**-0.5, output_dropout=0.1)
         self.block = PreNormBlock(_WIDTH, attention, Mlp(_WIDTH, 8, dropout=0.1))
-        self.head = Linear(_WIDTH, classes)
+        self.head = nn.Linear(_WIDTH, classes)
         nn.init.xavier_uniform_(self.head.weight)
         nn.init.normal_(self.head.bias, std=1e-6)
 

@@ -7,7 +7,6 @@ Remote Sensing Letters 16(4), 2025.
 from torch import Tensor, nn
 
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.token_pairs import STATE, AttentiveRecurrence, GatedTokens
 from bandwise.networks.recipes import AHMAD
@@ -20,7 +19,7 @@ class SsMamba(nn.Module):
         check_sizes("ssmamba", bands, patch, classes, least_patch=2)
         self.tokens = GatedTokens(bands)
         self.recurrence = AttentiveRecurrence()
-        self.head = Linear(STATE, classes)
+        self.head = nn.Linear(STATE, classes)
         keras_initialise(self)
 
     def forward(self, patches: Tensor) -> Tensor:

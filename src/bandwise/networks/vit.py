@@ -14,7 +14,6 @@ from bandwise.networks.layers.blocks import (
     PreNormBlock,
 )
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.mlp import Mlp, linear_stack
 from bandwise.networks.layers.sizes import check_size, check_sizes
 from bandwise.networks.layers.tokens import (
@@ -35,7 +34,7 @@ class Vit(nn.Module):
         tokens = (patch // _TILE) ** 2
         self.tiles = nn.PixelUnshuffle(_TILE)
         self.side = patch - patch % _TILE
-        self.embedding = Linear(_TILE * _TILE * bands, _WIDTH)
+        self.embedding = nn.Linear(_TILE * _TILE * bands, _WIDTH)
         self.positions = nn.Parameter(torch.empty(tokens, _WIDTH).uniform_(-0.05, 0.05))
         blocks = [
             PreNormBlock(
@@ -51,7 +50,7 @@ class Vit(nn.Module):
             nn.Flatten(),
             nn.Dropout(0.5),
             *linear_stack([tokens * _WIDTH, 2048, 1024], nn.GELU, 0.5),
-            Linear(1024, classes),
+            nn.Linear(1024, classes),
         )
         keras_initialise(self)
 

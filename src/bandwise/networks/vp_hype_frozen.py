@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from bandwise.networks.layers.attention import Attention
-from bandwise.networks.layers.linear import linear
+from bandwise.networks.vp_hype_linear import linear
 from bandwise.networks.vp_hype_prompts import Prompt
 from bandwise.networks.vp_hype_stages import MapConv, MapNorm
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bandwise.networks.layers.linear import Linear, runs_eagerly_on_cpu
+from bandwise.networks.layers.eager import runs_eagerly_on_cpu
 from bandwise.networks.vp_hype_stages import MapConv
 
 # On a 1 x 1 map, unit length turns queries and keys into their signs, so a rounding error could
@@ -26,7 +26,7 @@ _SPREAD = 2
 
 def _projection(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(
-        Linear(inputs, outputs, bias=False), MapConv(outputs, outputs, groups=outputs)
+        nn.Linear(inputs, outputs, bias=False), MapConv(outputs, outputs, groups=outputs)
     )
 
 
@@ -64,7 +64,7 @@ class ChannelAttention(nn.Module):
         self.heads, self.floor = heads, floor
         self.query, self.key, self.value = (_projection(width, width) for _ in range(3))
         self.temperature = nn.Parameter(torch.ones(heads))
-        self.output = Linear(width, width, bias=False)
+        self.output = nn.Linear(width, width, bias=False)
 
     def forward(self, maps: Tensor) -> Tensor:
         return self.mix(self.query(maps), self.key(maps), self.value(maps))
@@ -87,7 +87,7 @@ class GatedFeedForward(nn.Module):
         super().__init__()
         self.norm = nn.LayerNorm(width)
         self.gate, self.expand = _projection(width, hidden), _projection(width, hidden)
-        self.contract = Linear(hidden, width, bias=False)
+        self.contract = nn.Linear(hidden, width, bias=False)
 
     def forward(self, maps: Tensor) -> Tensor:
         normal = self.norm(maps)
@@ -189,7 +189,7 @@ class Fusion(nn.Module):
         self.norm = nn.LayerNorm(2 * width)
         self.attention = ChannelAttention(2 * width, heads, _FUSION_FLOOR)
         self.feed_forward = GatedFeedForward(2 * width, 8 * width)
-        self.output = Linear(2 * width, width, bias=False)
+        self.output = nn.Linear(2 * width, width, bias=False)
 
     def forward(self, maps: Tensor) -> Tensor:
         joined = torch.cat([maps, self.prompt().expand_as(maps)], -1)

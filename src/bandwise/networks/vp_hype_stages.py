@@ -10,7 +10,6 @@ from torch.nn import functional
 from bandwise.networks.layers.attention import Attention
 from bandwise.networks.layers.blocks import DropPath, PreNormBlock
 from bandwise.networks.layers.initialisation import normal_initialise
-from bandwise.networks.layers.linear import Linear, linear
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.scan import selective_scan
 
@@ -29,7 +28,9 @@ class MapConv(nn.Conv2d):
         if maps.shape[1:3] != (1, 1):
             return super().forward(maps.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         centre = self.weight[:, :, 1, 1].contiguous()
-        return linear(maps, centre, self.bias) if self.groups == 1 else maps * centre[:, 0]
+        return (
+            functional.linear(maps, centre, self.bias) if self.groups == 1 else maps * centre[:, 0]
+        )
 
 
 class MapNorm(nn.BatchNorm1d):
@@ -61,13 +62,13 @@ class MambaMixer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         half, self.rank = width // 2, -(-width // 16)
-        self.input = Linear(width, width, bias=False)
+        self.input = nn.Linear(width, width, bias=False)
         self.conv = nn.Conv1d(width, width, 3, padding=1, groups=width, bias=False)
-        self.selection = Linear(half, self.rank + 2 * _STATES, bias=False)
-        self.step = Linear(self.rank, half)
+        self.selection = nn.Linear(half, self.rank + 2 * _STATES, bias=False)
+        self.step = nn.Linear(self.rank, half)
         self.log_decay = nn.Parameter(torch.arange(1.0, _STATES + 1).log().repeat(half, 1))
         self.skip = nn.Parameter(torch.ones(half))
-        self.output = Linear(width, width, bias=False)
+        self.output = nn.Linear(width, width, bias=False)
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = self.input(tokens)

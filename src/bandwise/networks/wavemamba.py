@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from bandwise.networks.layers.initialisation import keras_initialise
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.token_pairs import STATE, WIDTH, GatedTokens
 from bandwise.networks.recipes import AHMAD
@@ -35,9 +34,9 @@ class WaveMamba(nn.Module):
         super().__init__()
         check_sizes("wavemamba", bands, patch, classes, least_patch=2)
         self.tokens = GatedTokens(bands).requires_grad_(not stop_gradient)
-        self.drive = Linear(4 * WIDTH, STATE)
+        self.drive = nn.Linear(4 * WIDTH, STATE)
         self.transition = nn.Linear(STATE, STATE)
-        self.head = Linear(STATE, classes)
+        self.head = nn.Linear(STATE, classes)
         keras_initialise(self)
 
     def forward(self, patches: Tensor) -> Tensor:

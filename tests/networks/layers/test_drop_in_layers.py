@@ -2,9 +2,14 @@ import pytest
 import torch
 from torch import nn
 
-from bandwise.networks.layers.convolution import Conv3d
-from bandwise.networks.layers.linear import Linear
+from bandwise.networks.hamida import BandsLastConv3d
 from bandwise.networks.layers.mish import Mish
+from bandwise.networks.vp_hype_linear import linear
+
+
+class Linear(nn.Linear):
+    def forward(self, input):
+        return linear(input, self.weight, self.bias)
 
 
 def assert_same_values_and_gradients(ours, stock, inputs):
@@ -22,14 +27,13 @@ def assert_same_values_and_gradients(ours, stock, inputs):
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("shape", [(3, 50, 256), (40, 1024), (256,), (0, 256)])
 def test_linear_equals_the_stock_layer(shape, bias, monkeypatch):
-    monkeypatch.setattr("bandwise.networks.layers.linear._WIDE_VECTORS", True)
+    monkeypatch.setattr("bandwise.networks.vp_hype_linear._WIDE_VECTORS", True)
     torch.manual_seed(0)
     ours, stock = (kind(shape[-1], 200, bias) for kind in (Linear, nn.Linear))
     assert_same_values_and_gradients(ours, stock, torch.randn(shape))
     assert ours(torch.randn(shape)).is_contiguous()
 
 
-@pytest.mark.parametrize("bands_last", [False, True])
 @pytest.mark.parametrize("bands", [6, 31])
 @pytest.mark.parametrize(
     ("channels", "options"),
@@ -38,17 +42,15 @@ def test_linear_equals_the_stock_layer(shape, bias, monkeypatch):
         (4, {"stride": (2, 1, 2), "padding": (1, 0, 2), "bias": False}),
         (16, {"padding": (2, 1, 0)}),
         (4, {"groups": 4, "dilation": (2, 1, 1)}),
-        (2, {"padding": "same"}),
     ],
 )
-def test_conv3d_equals_the_stock_layer(bands, channels, options, bands_last):
+def test_conv3d_equals_the_stock_layer(bands, channels, options):
     torch.manual_seed(0)
-    ours = Conv3d(channels, 8, (3, 1, 3), bands_last=bands_last, **options)
+    ours = BandsLastConv3d(channels, 8, (3, 1, 3), **options)
     stock = nn.Conv3d(channels, 8, (3, 1, 3), **options)
     inputs = torch.randn(8, channels, bands, 4, 5)
     ours, stock = (nn.Sequential(layer, nn.ELU(inplace=True)) for layer in (ours, stock))
     assert_same_values_and_gradients(ours, stock, inputs)
-    assert bands_last or ours(inputs).is_contiguous()
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bandwise.networks.layers.linear import Linear, runs_eagerly_on_cpu
-
-_REGISTER = 16
-
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:
     """(N, tokens, heads x width) to (N, heads, tokens, width)."""
@@ -33,16 +29,10 @@ def attend(
     The default scale is one over the root of a head's width.
     """
     queries, keys, values = (split_heads(part, heads) for part in (queries, keys, values))
-    width = queries.shape[3]
-    scale = width**-0.5 if scale is None else scale
-    if runs_eagerly_on_cpu(queries) and width % _REGISTER > 8 and queries.shape[2] >= 64:
-        # Zeros change no product, and heads that fill their registers take a third less time.
-        spare = (0, -width % _REGISTER)
-        queries, keys, values = (functional.pad(part, spare) for part in (queries, keys, values))
     mixed = functional.scaled_dot_product_attention(
         queries, keys, values, attn_mask=bias, dropout_p=dropout, scale=scale
     )
-    return join_heads(mixed if mixed.shape[3] == width else mixed[..., :width])
+    return join_heads(mixed)
 
 
 class Attention(nn.Module):
@@ -68,10 +58,10 @@ class Attention(nn.Module):
         self.scale: float = self.head_width**-0.5 if scale is None else scale
         self.dropout = dropout
         inner = heads * self.head_width
-        self.query = Linear(width, inner, bias)
-        self.key = Linear(width, inner, bias)
-        self.value = Linear(width, inner, bias)
-        self.output = Linear(inner, width)
+        self.query = nn.Linear(width, inner, bias)
+        self.key = nn.Linear(width, inner, bias)
+        self.value = nn.Linear(width, inner, bias)
+        self.output = nn.Linear(inner, width)
         self.output_dropout = nn.Dropout(output_dropout)
 
     def forward(

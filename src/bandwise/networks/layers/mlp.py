@@ -5,19 +5,17 @@ from collections.abc import Callable, Sequence
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bandwise.networks.layers.linear import Linear
-
 Activation = Callable[[], nn.Module]
 
 
 def linear_stack(
     widths: Sequence[int], activation: Activation, dropout: float | Sequence[float] = 0.0
 ) -> nn.Sequential:
-    """Linear, activation and dropout from each width to the next."""
+    """nn.Linear, activation and dropout from each width to the next."""
     rates = dropout if isinstance(dropout, Sequence) else [dropout] * (len(widths) - 1)
     layers: list[nn.Module] = []
     for inputs, outputs, rate in zip(widths[:-1], widths[1:], rates, strict=True):
-        layers += [Linear(inputs, outputs), activation(), nn.Dropout(rate)]
+        layers += [nn.Linear(inputs, outputs), activation(), nn.Dropout(rate)]
     return nn.Sequential(*layers)
 
 
@@ -35,9 +33,9 @@ class Mlp(nn.Module):
         activate_output: bool = False,
     ) -> None:
         super().__init__()
-        self.expand = Linear(width, hidden)
+        self.expand = nn.Linear(width, hidden)
         self.activation = activation()
-        self.contract = Linear(hidden, outputs or width)
+        self.contract = nn.Linear(hidden, outputs or width)
         self.output_activation = activation() if activate_output else nn.Identity()
         self.dropout = nn.Dropout(dropout)
 
@@ -52,9 +50,9 @@ class SwiGlu(nn.Module):
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.gate = Linear(width, hidden)
-        self.expand = Linear(width, hidden)
-        self.contract = Linear(hidden, width)
+        self.gate = nn.Linear(width, hidden)
+        self.expand = nn.Linear(width, hidden)
+        self.contract = nn.Linear(hidden, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         result: Tensor = self.contract(functional.silu(self.gate(tokens)) * self.expand(tokens))

@@ -9,7 +9,6 @@ from threadpoolctl import ThreadpoolController
 from torch import Tensor
 from torch.nn import functional
 
-from bandwise.networks.layers.variants import runs_compiled
 from bandwise.parallel import chunks, thread_count, thread_map
 
 CPU_BYTES = 160_000_000
@@ -42,7 +41,7 @@ class Strips:
         self._logit_rows, self._halo, self._column_bytes = logit_rows, patch - 1, column_bytes
 
     def __call__(self, tile: Tensor) -> Tensor:
-        cover = self._on_cpu if runs_compiled(tile) else self._on_gpu
+        cover = self._on_cpu if tile.is_cpu else self._on_gpu
         return cover(tile, tile.shape[0] - self._halo, tile.shape[1] - self._halo)
 
     def _logits(self, tile: Tensor, down: slice, across: slice) -> Tensor:

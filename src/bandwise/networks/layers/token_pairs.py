@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from bandwise.networks.layers.attention import attend
-from bandwise.networks.layers.linear import Linear
 from bandwise.networks.layers.tokens import as_tokens
 
 WIDTH = 64
@@ -16,8 +15,8 @@ class Gates(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.spatial = Linear(WIDTH, WIDTH)
-        self.spectral = Linear(WIDTH, WIDTH)
+        self.spatial = nn.Linear(WIDTH, WIDTH)
+        self.spectral = nn.Linear(WIDTH, WIDTH)
 
     def forward(self, spatial: Tensor, spectral: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         return (
@@ -31,8 +30,8 @@ class GatedTokens(nn.Module):
 
     def __init__(self, bands: int) -> None:
         super().__init__()
-        self.spatial = Linear(bands, WIDTH)
-        self.spectral = Linear(bands, WIDTH)
+        self.spatial = nn.Linear(bands, WIDTH)
+        self.spectral = nn.Linear(bands, WIDTH)
         self.gates = Gates()
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,9 +51,9 @@ class AttentiveRecurrence(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.query, self.key, self.value = (Linear(WIDTH, WIDTH) for _ in range(3))
+        self.query, self.key, self.value = (nn.Linear(WIDTH, WIDTH) for _ in range(3))
         self.dropout = nn.Dropout(0.1)
-        self.drive = Linear(WIDTH, STATE)
+        self.drive = nn.Linear(WIDTH, STATE)
         self.transition = nn.Linear(STATE, STATE)
 
     def forward(self, spatial: Tensor, spectral: Tensor) -> Tensor:

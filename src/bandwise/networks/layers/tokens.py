@@ -2,8 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-
-from bandwise.networks.layers.linear import linear
+from torch.nn import functional
 
 
 def as_tokens(maps: Tensor) -> Tensor:
@@ -37,5 +36,5 @@ class Tokenizer(nn.Module):
         self.value = nn.Parameter(nn.init.xavier_normal_(torch.empty(1, width, width)))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        weights = linear(pixels, self.pool[0]).transpose(1, 2).softmax(2)
-        return linear(weights @ pixels, self.value[0])
+        weights = functional.linear(pixels, self.pool[0]).transpose(1, 2).softmax(2)
+        return functional.linear(weights @ pixels, self.value[0])

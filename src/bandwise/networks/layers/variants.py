@@ -7,7 +7,7 @@ Without padding there is one kind, and so one variant.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -15,17 +15,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from bandwise._kernels import compiles
+from bandwise.networks.layers.compiled import compiled_filter
 from bandwise.networks.layers.filters import Filter, Products, Tap, each_alone
 
 Rows = Iterator[Tensor]
 """A strip of the scene from top to bottom. Each row is (variants, columns, features)."""
-
-COMPILED_DEVICES = {"cpu"}
-
-
-def runs_compiled(values: Tensor) -> bool:
-    """Whether compiled kernels serve this tensor's device; tensor operations serve the rest."""
-    return values.device.type in COMPILED_DEVICES
 
 
 def sliding(rows: Iterable[Tensor], count: int) -> Iterator[Sequence[Tensor]]:
@@ -102,13 +97,8 @@ class SharedFilter:
         """For one column of its result."""
         self.column_bytes = 4 * layer.side * inputs + 2 * self.row_bytes
         """All that it holds, for each column."""
-        self._row: Callable[[Sequence[Tensor]], Tensor]
-        if runs_compiled(layer.weight):
-            from bandwise.networks.layers.compiled import CompiledFilter
-
-            self._row = CompiledFilter(layer, products, len(distinct) ** 2, then)
-        else:
-            self._row = _TensorFilter(layer, products, len(distinct) ** 2, then)
+        build = compiled_filter if layer.weight.is_cpu and compiles("filters") else _TensorFilter
+        self._row = build(layer, products, len(distinct) ** 2, then)
 
     def __call__(self, rows: Iterable[Tensor]) -> Rows:
         return map(self._row, sliding(rows, self._side))

@@ -1,12 +1,14 @@
-"""Linear layers at the processor's full rate.
+"""The linear layers of VP-Hype's frozen backbone, at the processor's full rate.
 
 PyTorch sends matrix products to MKL, which leaves AVX-512 unused on AMD processors, and
 convolutions to oneDNN, which does not. So a large product is posed as a 1 x 1 convolution.
 """
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
+
+from bandwise.networks.layers.eager import runs_eagerly_on_cpu
 
 _WIDE_VECTORS = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -19,15 +21,6 @@ _LEAST_ROWS = 128
 _SMALL_IMAGE = 20_480
 
 
-def runs_eagerly_on_cpu(values: Tensor) -> bool:
-    """False on a GPU, in other precisions and under export, where stock layers are the best."""
-    return (
-        values.device.type == "cpu"
-        and values.dtype == torch.float32
-        and not (torch.compiler.is_compiling() or torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
-    )
-
-
 def _product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     image = rows.contiguous()[None, None].permute(0, 3, 1, 2)
     # Dilation does nothing to one tap, but without it a single thread is sent back to MKL.
@@ -36,7 +29,7 @@ def _product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`torch.nn.functional.linear`, for training and inference."""
+    """`torch.nn.functional.linear`."""
     if not (_WIDE_VECTORS and runs_eagerly_on_cpu(inputs)):
         return functional.linear(inputs, weight, bias)
     outputs, width = weight.shape
@@ -56,8 +49,3 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         result = _product(weight, rows, None).T.contiguous()
         result = result if bias is None else result + bias
     return result.reshape(*inputs.shape[:-1], outputs)
-
-
-class Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)

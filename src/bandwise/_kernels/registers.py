@@ -6,7 +6,8 @@ need it are spelled out here in LLVM's portable vector instructions. A `Block` i
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
 
@@ -14,6 +15,9 @@ from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+if config.DISABLE_JIT:
+    raise ImportError("NUMBA_DISABLE_JIT is set.")
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
@@ -28,6 +32,9 @@ _FLOAT, _INDEX, _WORD = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _PART, _PARTS_IN_ROW = ir.VectorType(_FLOAT, _SPAN), LANES // _SPAN
 _WHOLE = ir.ArrayType(_PART, ROWS * _PARTS_IN_ROW)
 _FUSE = ("contract",)
+
+Block = Any
+"""In annotations, a value of the Numba type that this module defines."""
 
 Value = Any
 """An LLVM value, or the builder that makes them; llvmlite has no annotations."""
@@ -81,6 +88,19 @@ def _call(builder: Value, name: str, result: Value, *arguments: Value, **flags: 
     return builder.call(function, arguments, **flags)
 
 
+@contextmanager
+def _rolled_loop(builder: Value, count: Value) -> Iterator[Value]:
+    """A loop that LLVM may not unroll. Unrolled, a product's loop can run out of registers."""
+    with cgutils.for_range(builder, count) as loop:
+        yield loop.index
+        body = builder.block
+    module = builder.module
+    # LLVM knows a loop's options by a node whose first operand is the node itself.
+    options = ir.MDValue(module, [], name=str(len(module.metadata)))
+    options.operands = options, module.add_metadata(["llvm.loop.unroll.disable"])
+    body.terminator.set_metadata("llvm.loop", options)
+
+
 def _typed(result: Any, kinds: tuple[Any, ...], emit: Callable[..., Value]) -> tuple[Any, Any]:
     """What `intrinsic` wants. Numbers are cast to int64 or float32."""
     plain = {types.Integer: types.int64, types.Float: types.float32}
@@ -91,6 +111,17 @@ def _typed(result: Any, kinds: tuple[Any, ...], emit: Callable[..., Value]) -> t
 def _operation(define: Callable[..., tuple[Any, Any]]) -> Callable[..., Any]:
     operation: Callable[..., Any] = intrinsic(define)
     return operation
+
+
+@_operation
+def start_of(context: Any, array: Any) -> tuple[Any, Any]:
+    """The address of a float32 array, which must outlive every use of it."""
+
+    def emit(context: Any, builder: Value, signature: Any, values: list[Value]) -> Value:
+        pointer = context.make_array(array)(context, builder, values[0]).data
+        return builder.lshr(builder.ptrtoint(pointer, _INDEX), _INDEX(2))
+
+    return types.int64(array), emit
 
 
 @_operation
@@ -150,11 +181,11 @@ def multiply_add(
         lefts, right = _row_pointers(builder, left, stride, count), _pointer(builder, right)
         sums = [cgutils.alloca_once_value(builder, part) for part in _split(builder, block)]
         for part, first in enumerate(range(0, LANES, _SPAN)):
-            with cgutils.for_range(builder, depth) as loop:
-                place = builder.add(builder.mul(loop.index, _INDEX(LANES)), _INDEX(first))
+            with _rolled_loop(builder, depth) as index:
+                place = builder.add(builder.mul(index, _INDEX(LANES)), _INDEX(first))
                 at = builder.bitcast(builder.gep(right, [place]), _PART.as_pointer())
                 row = builder.load(at, align=4)
-                offset = builder.mul(loop.index, step)
+                offset = builder.mul(index, step)
                 for total, pointer in zip(sums[part::_PARTS_IN_ROW], lefts, strict=True):
                     factor = _spread(builder, builder.load(builder.gep(pointer, [offset])))
                     product = builder.fmul(factor, row, flags=_FUSE)
