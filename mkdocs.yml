@@ -10,6 +10,7 @@ nav:
   - index.md
   - Guides:
       - first-map.md
+      - next-flight.md
       - accuracy.md
       - areas.md
       - large-scenes.md

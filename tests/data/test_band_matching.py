@@ -3,8 +3,6 @@ import pytest
 
 from bandwise import BandwiseError, open_cube
 from bandwise.data.band_matching import matched
-from bandwise.data.statistics import statistics
-from bandwise.models.shift import spectral_shift
 from tests.cube_files import noise, write_envi
 
 CENTRES = np.arange(400.0, 1000, 20)
@@ -89,15 +87,3 @@ def test_scale_factors(flight):
         np.testing.assert_allclose(spectra(second, scaled), spectra(scaled), rtol=1e-6)
     np.testing.assert_allclose(spectra(scaled, plain), VALUES, rtol=1e-6)
     assert "0.0001" in matched(plain, scaled.bands).steps[0].notes[0]
-
-
-def test_spectral_shift(flight):
-    trained = flight()
-    stored = statistics(trained).mean, np.sqrt(np.diag(statistics(trained).covariance))
-
-    def warning(values):
-        return spectral_shift(matched(flight(values), trained.bands), *stored)
-
-    assert warning(noise((12, 12, 30), seed=1) * 20) is None
-    assert "1.5 times as large" in warning(VALUES * 1.5)
-    assert "scale factor" in warning(VALUES / 1e4)

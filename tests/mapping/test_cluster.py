@@ -57,7 +57,7 @@ def test_local_workers_give_the_same_map_with_a_halo(cli, scene, tmp_path):
     out = tmp_path / "map.tif"
     options = ["--scheduler", "local", "--tile-size", 20, "--confidence", "--device", "cpu"]
     result = cli("predict", tmp_path / "model.safetensors", scene.cube, "--out", out, *options)
-    assert (result.status, result.err) == (0, "")
+    assert (result.status, result.err) == (0, f"100% of {scene.cube} is familiar to the model.\n")
     assert (read_band(out) != expected.ids).sum() <= 2
     confidence = read_band(tmp_path / "map-confidence.tif")
     np.testing.assert_allclose(confidence, expected.confidence, atol=1e-5)

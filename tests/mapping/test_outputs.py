@@ -25,9 +25,11 @@ from bandwise.mapping.formats import check_format
 from bandwise.mapping.overviews import commonest, mean
 from bandwise.mapping.sparse import write_sparse
 from bandwise.mapping.to_files import Outputs, map_to_files
+from bandwise.models.adaptation import Adaptation
 from tests.mapping.stubs import TRANSFORM, box_model, whole_numbers, write_geotiff
 
 PLENTY = 10**11
+SETTLED = {"adaptation": Adaptation(1), "memory": PLENTY}
 NAMES = ["<script>&", "=SUM(A1), {x}", "Forêt\x07"]
 ROTATED = TRANSFORM @ Affine.rotation(30)
 
@@ -37,7 +39,7 @@ def mapped_to(tmp_path, name, ids, transform=TRANSFORM, rejects=False, **options
     legend = Legend.of(ids, dict(zip(ids, NAMES, strict=True)))
     fitted = box_model(cube, legend, halo=1, rejects=rejects)
     outputs = Outputs(tmp_path / name)
-    summary = map_to_files(cube, fitted, outputs, tmp_path / "tiles", memory=PLENTY, **options)
+    summary = map_to_files(cube, fitted, outputs, tmp_path / "tiles", **SETTLED, **options)
     return outputs.map, legend, map_to_arrays(cube, fitted).ids, summary
 
 
@@ -132,7 +134,7 @@ def test_large_outputs_are_cloud_optimised_with_overviews_of_real_classes(tmp_pa
     cube = open_cube(write_geotiff(tmp_path / "cube.tif", np.float32(np.round(noise * 20) + 5)))
     fitted = box_model(cube, Legend.of([10, 20, 30]))
     outputs = Outputs(*(tmp_path / f"{name}.tif" for name in ("map", "confidence", "all")))
-    map_to_files(cube, fitted, outputs, tmp_path / "tiles", memory=PLENTY, tile_size=300)
+    map_to_files(cube, fitted, outputs, tmp_path / "tiles", **SETTLED, tile_size=300)
     for path, expected in zip(
         outputs.paths, map_to_arrays(cube, fitted, probabilities=True), strict=True
     ):

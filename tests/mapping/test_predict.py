@@ -48,7 +48,7 @@ def test_predict_writes_its_outputs_and_nothing_else(cli, scene, out):
     result = cli(
         "predict", scene.model, scene.cube, "--out", out, "--confidence", "--probabilities"
     )
-    assert (result.status, result.err) == (0, "")
+    assert (result.status, result.err) == (0, f"100% of {scene.cube} is familiar to the model.\n")
     written = ["map-confidence.tif", "map-probabilities.tif", "map.tif", "map.tif.aux.xml"]
     assert names_in(out.parent) == written
     assert result.out.splitlines()[0] == str(out)
@@ -118,11 +118,12 @@ def test_an_input_is_never_overwritten(cli, scene, tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_a_shifted_flight_is_mapped_with_a_warning(cli, scene, tmp_path, out):
+def test_a_brighter_flight_is_corrected(cli, scene, tmp_path, out):
     cube = write_geotiff(tmp_path / "bright.tif", scene.values * 2)
     result = cli("predict", scene.model, cube, "--out", out)
     assert result.status == 0
-    assert "standard deviations" in result.err
+    assert "Corrected the light" in result.err
+    assert (read_band(out) == scene.mapped.ids).mean() > 0.99
 
 
 def test_a_mask_limits_the_map(cli, scene, tmp_path, out):

@@ -22,7 +22,8 @@ from tests.mapping.stubs import BoxClassifier, box_model, whole_numbers, write_g
 def mosaic(rows, columns, block):
     grid = Grid(rows, columns)
     shape = (rows, columns, 200)
-    return SimpleNamespace(shape=shape, grid=grid, block_shape=block, dtype=np.dtype(np.uint16))
+    source = SimpleNamespace(block_shape=block)
+    return SimpleNamespace(shape=shape, grid=grid, source=source, dtype=np.dtype(np.uint16))
 
 
 @pytest.mark.parametrize("block", [(1, 7000), (16, 7000), (256, 256), (512, 512), (7000, 1)])

@@ -106,6 +106,8 @@ def test_the_header_must_have_the_classes_and_bands_of_the_arrays(name, tmp_path
     description["bands"]["used"].pop()
     assert_refused(tmp_path, name, arrays, description, "cube.band_means")
     shorter = {key: array[:-1] for key, array in arrays.items() if key.startswith("cube.")}
+    assert_refused(tmp_path, name, arrays | shorter, description, "kept.spectra")
+    shorter["kept.spectra"] = arrays["kept.spectra"][:, :-1].copy()
     assert_refused(tmp_path, name, arrays | shorter, description, "bands")
     description["bands"]["used"].append(description["bands"]["count"])
     assert_refused(tmp_path, name, arrays, description, "bands")

@@ -97,13 +97,13 @@ def test_patches_equal_those_of_the_padded_scene(patch, padding):
     projection = fit_projection(Scene.of([cube]), "unscaled", None)
     drawn = np.random.default_rng(patch).choice(np.arange(1, 11_999), 60, replace=False)
     rows, columns = np.divmod([11_999, *drawn, 0], 40)
-    patches = read_patches(cube, projection, rows, columns, patch, padding)
+    patches = read_patches(Scene.of([cube]), projection, rows, columns, patch, padding)
     padded = np.pad(values, [(patch // 2,) * 2] * 2 + [(0, 0)], mode=padding)
     expected = [padded[r : r + patch, c : c + patch] for r, c in zip(rows, columns, strict=True)]
     np.testing.assert_array_equal(patches.cut(slice(None)).permute(0, 2, 3, 1), expected)
     assert len(patches.features) <= len(rows) * patch**2
     with pytest.raises(BandwiseError, match="--memory"):
-        read_patches(cube, projection, rows, columns, patch, padding, memory=100)
+        read_patches(Scene.of([cube]), projection, rows, columns, patch, padding, memory=100)
 
 
 class Shared(Small):

@@ -86,13 +86,13 @@ def change_models(monkeypatch):
 
 
 def change_statistics(monkeypatch):
-    opened = scenes.Scene.__init__
+    opened = scenes.StudyScene.__init__
 
     def init(scene, *arguments):
         opened(scene, *arguments)
         scene.identity, scene.valid_share = "other", scene.valid_share - 1e-12
 
-    monkeypatch.setattr(scenes.Scene, "__init__", init)
+    monkeypatch.setattr(scenes.StudyScene, "__init__", init)
 
 
 def test_format_1_gives_the_same_tables_and_figures_under_other_models(old, monkeypatch):

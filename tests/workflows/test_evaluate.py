@@ -30,7 +30,8 @@ def noisy(seed, share=0.3):
 def write_map(path, values, training=None, transform=UTM):
     """A map as Bandwise records it."""
     cube = open_cube(write_raster(path.with_name("cube.tif"), np.ones((2, 20, 30), np.uint8)))
-    trained = None if training is None else TrainingPixels.of("", read_labels(training, GRID))
+    labels = None if training is None else read_labels(training, GRID)
+    trained = labels and TrainingPixels(GRID, labels.flat, "", labels.ids)
     legend = LEGEND if training is None else Legend.of(LEGEND.ids)
     return write_raster(
         path, values, transform, nodata=0, tags=map_tags(legend, [trained] if trained else [], cube)

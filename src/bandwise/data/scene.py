@@ -1,5 +1,6 @@
 """Any number of cubes with the same bands, addressed as one image."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +14,7 @@ from bandwise.data.conversion import Step
 from bandwise.data.cube import Cube
 from bandwise.data.grid import Grid, Window
 from bandwise.data.screening import screen
-from bandwise.data.statistics import Statistics, statistics
+from bandwise.data.statistics import Statistics, screened_spectra, statistics
 from bandwise.errors import BandwiseError
 
 SPACING = 4096
@@ -82,6 +83,16 @@ class Scene:
         for cube, top, own in self.by_cube(rows):
             spectra[own], valid[own] = cube.spectra_at(rows[own] - top, columns[own])
         return spectra, valid
+
+    def sample(self, count: int) -> tuple[Floats, Integers]:
+        """About this many valid spectra from all over the scene, and their (row, column)."""
+        spectra, places = [], []
+        for cube, top in zip(self.cubes, self.tops, strict=True):
+            share = statistics(cube).pixels / self.statistics.pixels
+            own, where = screened_spectra(cube, math.ceil(count * share))
+            spectra.append(own)
+            places.append(where + np.array([top, 0]))
+        return np.concatenate(spectra), np.concatenate(places)
 
     def spread_windows(self, count: int, side: int) -> list[tuple[Cube, Window]]:
         """At most this many different squares, around valid pixels from all over the scene."""

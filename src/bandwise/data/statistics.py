@@ -70,12 +70,19 @@ class _Moments:
         return centred / max(self.count - 1, 1)
 
 
-def screened_spectra(cube: Cube) -> tuple[Floats, Integers]:
-    """The valid spectra that screening saw, from all over the cube, and their (row, column)."""
+def screened_spectra(cube: Cube, count: int | None = None) -> tuple[Floats, Integers]:
+    """Valid spectra that screening saw, from all over the cube, and their (row, column).
+
+    Given a count, at most that many are drawn, in random order.
+    """
     screening = screen(cube.source)
-    valid = np.ones((1, len(screening.pixels)), bool)
-    spectra = cube.conversion(screening.pixels[None], valid, *screening.places.T[:, None])
-    return spectra[valid], screening.places[valid[0]]
+    stored, places = screening.pixels, screening.places
+    if count is not None:
+        drawn = np.random.default_rng(count).permutation(len(stored))[:count]
+        stored, places = stored[drawn], places[drawn]
+    valid = np.ones((1, len(stored)), bool)
+    spectra = cube.conversion(stored[None], valid, *places.T[:, None])
+    return (spectra[0], places) if valid.all() else (spectra[valid], places[valid[0]])
 
 
 def _strips(

@@ -31,6 +31,11 @@ class TrainingSet:
         scene = Scene.of(cubes)
         return cls(scene, labels[0] if len(labels) == 1 else _stacked(scene, labels))
 
+    @property
+    def seen(self) -> Labels:
+        """Every label that a fit may use, to train or to validate."""
+        return self.labels if self.validation is None else self.labels.plus(self.validation)
+
     def by_cube(self, labels: Labels) -> Iterator[tuple[Cube, Labels, Integers]]:
         """Each cube's share of some labels, on its own grid, and which of them those are."""
         for cube, top, members in self.scene.by_cube(labels.rows):

@@ -18,7 +18,6 @@ from urllib.request import Request, urlopen
 import numpy as np
 
 from bandwise import __version__
-from bandwise.data.band_matching import matched
 from bandwise.data.cube import Cube
 from bandwise.data.fingerprint import fingerprint
 from bandwise.data.grid import Window
@@ -30,9 +29,9 @@ from bandwise.mapping.geotiff import Raster, drafts, write_cog
 from bandwise.mapping.memory import GDAL_CACHE, room_within, warm_up
 from bandwise.mapping.store import TileStore
 from bandwise.mapping.tiling import choose_tiling
+from bandwise.models.adaptation import Adaptation
 from bandwise.models.file import model_digest
 from bandwise.models.fitted import FittedModel
-from bandwise.models.shift import spectral_shift
 from bandwise.progress import log, progress
 
 if TYPE_CHECKING:
@@ -74,6 +73,10 @@ class MapSummary:
     pixels: dict[int, int]
     """By class id, for every class."""
     unknown: int
+    familiar_share: float
+    """Of the cube's valid pixels, those like the training scene's, after any correction."""
+    corrected: bool
+    """Whether the cube's light was corrected. The notes say how."""
     reused_pixels: int
     """Pixels that an earlier, interrupted run had finished."""
     notes: list[str]
@@ -195,6 +198,7 @@ def map_to_files(
     outputs: Outputs,
     scratch: Path,
     *,
+    adaptation: Adaptation,
     memory: int,
     tile_size: int | None = None,
     min_pixels: int = 1,
@@ -206,7 +210,7 @@ def map_to_files(
     """
     start = time.perf_counter()
     legend, classifier, scene = fitted.legend, fitted.classifier, cube.grid.window
-    notes: list[str] = []
+    notes = adaptation.report()
 
     def note(*sentences: str | None) -> None:
         for sentence in filter(None, sentences):
@@ -214,16 +218,13 @@ def map_to_files(
             notes.append(sentence)
 
     with cache_limit(GDAL_CACHE):
-        ready = matched(cube, fitted.bands)
-        note(*(sentence for step in ready.steps for sentence in step.notes))
-        if all(fingerprint(cube.source) != own.fingerprint for own in fitted.training_pixels):
-            note(spectral_shift(ready, fitted.band_means, fitted.band_deviations))
+        ready, fitted = adaptation.apply(cube, fitted)
         layers = {"ids": legend.dtype}
         if outputs.confidence:
             layers["confidence"] = np.dtype(np.float32)
         if outputs.probabilities:
             layers["probabilities"] = np.dtype((np.float32, (len(legend),)))
-        identity = digest([cube_version(cube), model_digest(fitted), list(layers)])
+        identity = digest([cube_version(cube), model_digest(fitted), list(layers), notes])
         store = TileStore(scratch, identity, cube.grid, layers)
         if store.discarded:
             log.info(
@@ -251,7 +252,9 @@ def map_to_files(
                 return found
 
             if cluster:
-                tiles = cluster.map_tiles(cube, classifier.halo, tiling, probabilities, finished)
+                tiles = cluster.map_tiles(
+                    cube, adaptation, classifier.halo, tiling, probabilities, finished
+                )
             else:
                 tiles = map_tiles(
                     ready, fitted, tiling, probabilities=probabilities, finished=finished
@@ -262,7 +265,15 @@ def map_to_files(
 
     timings = {"mapping": mapped - start, "writing": time.perf_counter() - mapped}
     pixels = {entry.id: counts[entry.id] for entry in legend}
-    summary = MapSummary(pixels, counts[legend.unknown], reused, notes, timings)
+    summary = MapSummary(
+        pixels,
+        counts[legend.unknown],
+        adaptation.familiar_share,
+        adaptation.correction is not None,
+        reused,
+        notes,
+        timings,
+    )
     note(*remarks)
     if summary.unknown:
         note(

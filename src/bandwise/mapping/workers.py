@@ -10,7 +10,6 @@ from pathlib import Path
 
 from distributed import Client, Future, WorkerPlugin, get_worker
 
-from bandwise.data.band_matching import matched
 from bandwise.data.cube import Cube
 from bandwise.data.fingerprint import fingerprint
 from bandwise.data.grid import Window
@@ -19,6 +18,7 @@ from bandwise.io.open_cube import open_cube
 from bandwise.mapping.cluster import bounded, connect
 from bandwise.mapping.engine import Mapped, Step, Tiles, map_steps, pending_steps
 from bandwise.mapping.tiling import Tiling
+from bandwise.models.adaptation import Adaptation
 from bandwise.models.file import model_bytes, model_from_bytes
 from bandwise.models.fitted import FittedModel
 from bandwise.models.plugins import load_plugins
@@ -46,7 +46,7 @@ class _Model(WorkerPlugin):
                 cube = open_cube(**json.loads(origin))
                 if fingerprint(cube.source) != expected:
                     raise BandwiseError(f"Its {cube.name} holds other data than the one here.")
-                self._cube = origin, matched(cube, self._fitted.bands)
+                self._cube = origin, cube
             return self._cube[1], self._fitted
 
 
@@ -54,6 +54,7 @@ def _map_region(
     model: str,
     origin: str,
     expected: str,
+    adaptation: Adaptation,
     todo: tuple[Step, ...],
     readers: int,
     probabilities: bool,
@@ -61,7 +62,7 @@ def _map_region(
     plugin = get_worker().plugins[model]
     assert isinstance(plugin, _Model)
     try:
-        cube, fitted = plugin.open(origin, expected)
+        cube, fitted = adaptation.apply(*plugin.open(origin, expected))
     except BandwiseError as error:
         raise BandwiseError(
             f"A Dask worker could not start. {error} Workers need the same files at the same paths."
@@ -86,6 +87,7 @@ class Cluster:
     def map_tiles(
         self,
         cube: Cube,
+        adaptation: Adaptation,
         halo: int,
         tiling: Tiling,
         probabilities: bool,
@@ -101,6 +103,7 @@ class Cluster:
                 self.model,
                 origin,
                 fingerprint(cube.source),
+                adaptation,
                 tuple(todo),
                 tiling.readers,
                 probabilities,

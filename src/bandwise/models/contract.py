@@ -51,6 +51,8 @@ class Classifier(ABC):
     """A fitted model. Its result for a pixel must not depend on the tile that holds the pixel."""
 
     projection: Projection
+    withstands_brightness = False
+    """Whether a pixel that is only brighter or darker is still familiar to it."""
     halo: int = 0
     classes: int
     padding: Padding | None = "constant"
@@ -76,6 +78,10 @@ class Classifier(ABC):
     def working_memory(self, rows: int, columns: int) -> int:
         """Bytes that `score` needs for a tile of this size, beyond its arguments and result."""
         return 4 * self.projection.features * rows * columns + 32_000_000
+
+    def for_unfamiliar_cube(self) -> "Classifier":
+        """The classifier to use on a cube that is mostly unlike the training scene."""
+        return self
 
     def to(self, device: str) -> None:  # noqa: B027
         """Score on "cpu", "cuda" or "mps" from now on. Only networks leave the CPU."""

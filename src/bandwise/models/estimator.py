@@ -11,6 +11,7 @@ from bandwise.data.labels import Labels
 from bandwise.data.training_pixels import TrainingPixels
 from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
+from bandwise.light.kept import KeptSpectra
 from bandwise.models.contract import FitOptions, ModelSpec, PixelScorer
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import model_spec
@@ -56,7 +57,6 @@ class Estimator:
             validation = replace(validation.take(known), legend=legend)
         data = TrainingSet(scene, replace(labels, legend=legend), validation)
         fit = self.spec.fit(data, self.settings, self.options)
-        seen = labels if validation is None else labels.plus(validation)
         model = FittedModel(
             name=self.spec.name,
             classifier=fit.classifier,
@@ -67,9 +67,10 @@ class Estimator:
             seed=self.options.seed,
             training_pixels=tuple(
                 TrainingPixels(cube.grid, own.flat, fingerprint(cube.source), own.ids)
-                for cube, own, _ in data.by_cube(seen)
+                for cube, own, _ in data.by_cube(data.seen)
             ),
             band_means=scene.statistics.mean,
             band_deviations=np.sqrt(np.diag(scene.statistics.covariance)),
+            kept=KeptSpectra.of(data),
         )
         return model, fit.scorer

@@ -18,6 +18,7 @@ from bandwise.data.legend import Legend
 from bandwise.data.training_pixels import TrainingPixels
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, atomic
+from bandwise.light.kept import UNLABELLED, KeptSpectra
 from bandwise.models.array_checks import FLOAT, StoredArrays, require
 from bandwise.models.contract import State
 from bandwise.models.fitted import FittedModel
@@ -32,6 +33,10 @@ def _contents(model: FittedModel) -> tuple[dict[str, Any], dict[str, Array]]:
         "cube.band_means": model.band_means,
         "cube.band_deviations": model.band_deviations,
     }
+    if model.kept is not None:
+        arrays |= {
+            f"kept.{name}": getattr(model.kept, name) for name in ("spectra", "places", "targets")
+        }
     description = {
         "name": model.name,
         "classes": model.legend.to_json(),
@@ -122,6 +127,15 @@ def _check_agreement(model: FittedModel) -> None:
         )
 
 
+def _kept_spectra(checked: StoredArrays, stored: dict[str, Any]) -> KeptSpectra:
+    spectra = checked.take("kept.spectra", np.float32, "kept", "bands")
+    places = checked.take("kept.places", np.int32, "kept", 3)
+    targets = checked.take("kept.targets", np.int32, "kept")
+    classes = {*targets.tolist(), UNLABELLED}
+    require(classes == set(range(UNLABELLED, len(stored["classes"]))), "kept classes are damaged")
+    return KeptSpectra(spectra, places, targets)
+
+
 def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> FittedModel:
     if _checksum(header.get("model", ""), arrays) != header.get("crc32"):
         raise BandwiseError(
@@ -138,6 +152,7 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
         checked = StoredArrays(arrays, bands=len(bands["used"]))
         means = checked.take("cube.band_means", FLOAT, "bands")
         deviations = checked.take("cube.band_deviations", FLOAT, "bands")
+        kept = _kept_spectra(checked, stored) if "kept.spectra" in arrays else None
         model = FittedModel(
             name=stored["name"],
             classifier=model_spec(stored["name"]).restore(
@@ -151,6 +166,7 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
             training_pixels=tuple(map(TrainingPixels.from_json, stored["training_pixels"])),
             band_means=means,
             band_deviations=deviations,
+            kept=kept,
         )
         _check_agreement(model)
         return model

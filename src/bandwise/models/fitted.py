@@ -12,6 +12,7 @@ from bandwise.data.labels import Labels
 from bandwise.data.legend import Legend
 from bandwise.data.scene import Scene
 from bandwise.data.training_pixels import TrainingPixels
+from bandwise.light.kept import KeptSpectra
 from bandwise.models.contract import DEFAULT_MEMORY, Classifier, PixelScorer
 from bandwise.models.neighbourhoods import affordable_side, score_pixels
 
@@ -30,6 +31,8 @@ class FittedModel:
     band_means: Floats
     """With `band_deviations`, of the training scene's spectra."""
     band_deviations: Floats
+    kept: KeptSpectra | None = None
+    """A file of format 1 has none."""
 
     @property
     def training_count(self) -> int:

@@ -27,6 +27,7 @@ from bandwise.mapping.memory import check_memory, parse_memory, room_for_labels
 from bandwise.mapping.sparse import write_sparse
 from bandwise.mapping.to_files import Outputs, map_to_files
 from bandwise.mapping.workspace import workspace
+from bandwise.models.adaptation import adapt
 from bandwise.models.estimator import Estimator
 from bandwise.models.file import save_model
 from bandwise.models.fitted import FittedModel
@@ -108,7 +109,12 @@ def classify(
         staged = work.staged
         limit = check_memory(budget, cube, fitted, refuse=False)
         mapped = map_to_files(
-            cube, fitted, _outputs(staged, probabilities), work.tiles, memory=limit
+            cube,
+            fitted,
+            _outputs(staged, probabilities),
+            work.tiles,
+            adaptation=adapt(cube, fitted),
+            memory=limit,
         )
         timings |= mapped.timings
         with _timed(timings, "writing"):

@@ -7,6 +7,7 @@ from bandwise.arrays import Floats, Integers
 from bandwise.files import PathLike
 from bandwise.io.open_cube import open_cube
 from bandwise.mapping.engine import Mapped, map_to_arrays
+from bandwise.models import adaptation
 from bandwise.models.devices import check_device
 from bandwise.models.estimator import Estimator
 from bandwise.models.file import model_bytes, model_from_bytes, read_model, save_model
@@ -53,27 +54,46 @@ class Model:
         """What fitting recorded, such as a network's `history`."""
         return self.fitted.details
 
-    def _map(self, cube: Any, device: str | None, **options: Any) -> Mapped:
+    def _map(self, cube: Any, adapt: str, device: str | None, **options: Any) -> Mapped:
         if device is not None:
             check_device(device)
             self.fitted.classifier.to(device)
-        return map_to_arrays(open_cube(cube), self.fitted, **options)
+        cube = open_cube(cube)
+        settled = adaptation.adapt(cube, self.fitted, adapt)
+        settled.report()
+        return map_to_arrays(*settled.apply(cube, self.fitted), **options)
 
     def predict(
-        self, cube: Any, *, tile_size: int | None = None, device: str | None = None
+        self,
+        cube: Any,
+        *,
+        adapt: str = "auto",
+        tile_size: int | None = None,
+        device: str | None = None,
     ) -> Integers:
-        """Class ids (rows, columns) of anything that `open_cube` takes."""
-        return self._map(cube, device, tile_size=tile_size).ids
+        """Class ids (rows, columns) of anything that `open_cube` takes.
+
+        With `adapt="auto"`, the cube's light is corrected where the evidence shows that to be
+        right. The share of the cube that is familiar is logged, as a warning if it is low.
+        """
+        return self._map(cube, adapt, device, tile_size=tile_size).ids
 
     def predict_proba(
-        self, cube: Any, *, tile_size: int | None = None, device: str | None = None
+        self,
+        cube: Any,
+        *,
+        adapt: str = "auto",
+        tile_size: int | None = None,
+        device: str | None = None,
     ) -> Floats:
         """Probabilities (rows, columns, classes), NaN where the cube has no data."""
-        probabilities = self._map(
-            cube, device, tile_size=tile_size, probabilities=True
-        ).probabilities
-        assert probabilities is not None
-        return probabilities
+        mapped = self._map(cube, adapt, device, tile_size=tile_size, probabilities=True)
+        assert mapped.probabilities is not None
+        return mapped.probabilities
+
+    def familiarity(self, cube: Any, *, adapt: str = "auto") -> float:
+        """The share of a cube that is like the training scene, as `predict` would read it."""
+        return adaptation.adapt(open_cube(cube), self.fitted, adapt).familiar_share
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file, replacing any that is there."""

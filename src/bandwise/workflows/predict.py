@@ -19,6 +19,7 @@ from bandwise.mapping.memory import check_memory, parse_memory
 from bandwise.mapping.names import distinct_stems, expand
 from bandwise.mapping.to_files import MapSummary, Outputs, cube_version, digest, map_to_files
 from bandwise.mapping.workspace import workspace
+from bandwise.models import adaptation
 from bandwise.models.devices import check_device
 from bandwise.models.file import model_digest, read_model
 from bandwise.models.plugins import load_plugins
@@ -103,6 +104,7 @@ def predict(
     confidence: bool = False,
     probabilities: bool = False,
     min_pixels: int = 1,
+    adapt: str = "auto",
     variable: str | None = None,
     axes: str | None = None,
     exclude: str | None = None,
@@ -116,11 +118,13 @@ def predict(
 ) -> list[Prediction]:
     """Map files, URLs or wildcards into `out`: a file for one cube, a folder for several.
 
+    With `adapt="auto"`, a cube's light is corrected where the evidence shows that to be right.
     A lone cube's failure is raised. Among several, it is recorded in that cube's `error`, and the
     others finish. The same call continues an interrupted one.
     """
     budget = parse_memory(memory)
     check_tile_size(tile_size)
+    adaptation.check_mode(adapt)
     plugin_files = [Path(plugin) for plugin in plugins or ()]
     load_plugins(plugin_files)
     inputs = [*plugin_files, *([Path(mask)] if mask else [])]
@@ -135,7 +139,7 @@ def predict(
         raise BandwiseError("There is no cube to map. Name at least one.")
     opener = partial(open_cube, variable=variable, axes=axes, exclude=exclude, mask=mask)
 
-    command = [model_digest(fitted), min_pixels, variable, axes, exclude, str(mask)]
+    command = [model_digest(fitted), min_pixels, adapt, variable, axes, exclude, str(mask)]
     targets = []
     for source, outputs in zip(
         sources, _outputs(sources, Path(out), format, confidence, probabilities), strict=True
@@ -170,6 +174,7 @@ def predict(
                 return None
             for note in cube.notes:
                 log.info(note)
+            settled = adaptation.adapt(cube, fitted, adapt)
             extra = final.memory(min_pixels)
             limit = check_memory(budget, cube, fitted, extra=extra, tile_size=tile_size)
             with workspace(final.map) as work:
@@ -181,6 +186,7 @@ def predict(
                     fitted,
                     staged,
                     work.tiles,
+                    adaptation=settled,
                     memory=limit,
                     tile_size=tile_size,
                     min_pixels=min_pixels,

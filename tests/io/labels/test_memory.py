@@ -2,12 +2,13 @@
 
 import tracemalloc
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from bandwise import open_cube, read_labels
+from bandwise import Cube, open_cube, read_labels
 from bandwise.data import regions
 from bandwise.data.grid import Grid
 from bandwise.io.labels import id_raster
@@ -66,8 +67,7 @@ def test_reading_takes_few_bytes_a_label(wall_to_wall):
     source, ids = wall_to_wall
     values = np.random.default_rng(0).random((SIDE, SIDE, 2), np.float32)
     values[100:110, 50:] = np.nan
-    cube = open_cube(values)
-    cube.grid = LARGE
+    cube = Cube(replace(open_cube(values).source, grid=LARGE))
     read_labels(source, cube)  # Imports and the cube's screening are not the labels' cost.
     with peak_below(30 * ids.size):
         labels = read_labels(source, cube)

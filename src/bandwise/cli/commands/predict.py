@@ -30,6 +30,10 @@ def command(
         int,
         Option(metavar="N", min=1, help="The minimum mapping unit: smaller regions are merged."),
     ] = 1,
+    adapt: Annotated[
+        str,
+        Option(metavar="auto|never", help="Correct a cube's light where the evidence allows it."),
+    ] = "auto",
     variable: options.Variable = None,
     axes: options.Axes = None,
     exclude: options.Exclude = None,
@@ -55,6 +59,7 @@ def command(
         confidence=confidence,
         probabilities=probabilities,
         min_pixels=min_pixels,
+        adapt=adapt,
         variable=variable,
         axes=axes,
         exclude=exclude,

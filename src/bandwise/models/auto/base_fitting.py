@@ -111,10 +111,14 @@ def _discriminants(
     # What few labels cannot tell about the spread within classes, the scene's noise does.
     noise = {"bands": 0, "principal": 1, "discriminant": size}[view.axes] * np.eye(size) / 2
     if view.axes == "bands":
-        least += _band_shrinkage(scatter / total + least, basis, len(rooted), view.penalty)
+        least += _band_shrinkage(scatter / total + least, basis, len(rooted))
+        least += basis.light
     elif view.axes == "principal":
         # A label's worth of belief that classes vary where the scene does, as in brightness.
         least += np.diag(sample.features.var(axis=0) / len(rooted))
+        least += basis.principal.T @ basis.light @ basis.principal
+    elif not view.smoothed:
+        least += basis.light
     for held in folds:
         out = sample._replace(features=residuals).take(held)
         counts = sample._replace(weights=sample.weights * ~held).class_weights
@@ -125,13 +129,13 @@ def _discriminants(
         yield _Discriminant(means, within, _solve(within.copy(), means.T), counts)
 
 
-def _band_shrinkage(within: Floats, basis: Basis, pixels: int, least: float) -> Floats:
-    """A pull toward independent bands, at least as strong as Chen et al. (2010) find best."""
+def _band_shrinkage(within: Floats, basis: Basis, pixels: int) -> Floats:
+    """A pull toward independent bands, as strong as Chen et al. (2010) find best."""
     bands = basis.inverse.T @ within @ basis.inverse
     variances, size = bands.diagonal(), len(bands)
     squares = (np.square(bands) / np.outer(variances, variances)).sum()
     best = (squares + size**2) / ((pixels + 1) * max(squares - size, 1e-9))
-    share = min(max(best, least * size / (size + pixels)), 0.95)
+    share = min(best, 0.95)
     pull: Floats = share / (1 - share) * (basis.weights.T * variances) @ basis.weights
     return pull
 
@@ -156,12 +160,13 @@ def _kernel_models(
     """A kernel ridge regression per fold, by the Nystrom method."""
     points = sample.features @ axes.astype(np.float32)
     points = points.reshape(len(points), len(view.scales), -1)
-    deviations = points.std(axis=0, dtype=np.float64)
+    # Smoothing can flatten a small scene to its rounding errors. The noise has a deviation of 1.
+    deviations = np.maximum(points.std(axis=0, dtype=np.float64), 0.01)
     gains = np.ones_like(deviations)
     if view.axes != "discriminant":
         # Half way to whitening: minor components count, and their noise does not swamp the rest.
-        gains /= np.sqrt(np.maximum(deviations, 1e-4 * deviations.max() + 1e-12))
-    gains /= np.sqrt(2 * np.square(deviations * gains).sum(axis=1, keepdims=True)) + 1e-6
+        gains /= np.sqrt(np.maximum(deviations, 1e-4 * deviations.max()))
+    gains /= np.sqrt(2 * np.square(deviations * gains).sum(axis=1, keepdims=True))
     centre = (points.mean(axis=0) * gains).astype(np.float32)
     points = points * gains.astype(np.float32) - centre
     drawn = _spread_sample(points, landmarks, np.random.default_rng(seed))

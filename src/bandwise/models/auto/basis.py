@@ -6,11 +6,23 @@ import numpy as np
 
 from bandwise.arrays import Floats
 from bandwise.data.scene import Scene
+from bandwise.features.brightness import Shapes, smooth_curves
 from bandwise.features.noise import noise_fraction_axes
+from bandwise.features.products import Product
 from bandwise.features.projection import Projection, principal_axes
 from bandwise.features.smoothing import neighbour_distances
-from bandwise.models.auto.tuning import EVEN_GROUND, GUIDE, LEADING, WIDE, ZOOM
+from bandwise.models.auto.tuning import (
+    BRIGHTNESS_NOISE,
+    EVEN_GROUND,
+    GUIDE,
+    HAZE,
+    LEADING,
+    TINT,
+    WIDE,
+    ZOOM,
+)
 from bandwise.models.neighbourhoods import project_window
+from bandwise.parallel import chunks, thread_map
 
 _WINDOWS, _SIDE = 12, 96
 _RUN = 32
@@ -18,30 +30,77 @@ _RUN = 32
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Every MNF component of a scene. Fitting works in these, where noise has variance 1."""
+    """Every MNF component of a scene's shapes. Fitting works in these, where noise has variance 1.
 
+    A change of brightness or tint leaves the leading components almost as they were.
+    """
+
+    shapes: Shapes | None
+    """What spectra go through first, unless they are not amounts of light."""
     centre: Floats
     weights: Floats
     """(bands, components)"""
     inverse: Floats
     principal: Floats
     """The leading principal axes (components, axes), in units of the bands' noise."""
+    light: Floats
+    """(components, components): the covariance of the noise in brightness."""
     edge_gain: float
     """The factor under which neighbours typically differ by 1."""
     wide_fields: bool
 
     @classmethod
     def of(cls, scene: Scene) -> "Basis":
-        mean, covariance = scene.statistics.mean, np.atleast_2d(scene.statistics.covariance)
-        weights = noise_fraction_axes(covariance, scene.statistics.noise_covariance)
+        shapes = Shapes.of(scene.sample(4096)[0])
+        scene = scene.then(shapes) if shapes else scene
+        mean, covariance = scene.statistics.mean, scene.statistics.covariance
+        noise, shape = (
+            scene.statistics.noise_covariance,
+            shapes.shape.astype(float) if shapes else 0 * mean,
+        )
+        brightness = np.outer(shape, shape)
+        light = BRIGHTNESS_NOISE**2 * brightness
+        tints = smooth_curves(len(mean))[1:].astype(float) * bool(shapes)
+        tints = tints.T @ tints
+        ignored = brightness + tints * (HAZE**2 + TINT**2 * (brightness + covariance))
+        # Counted as noise, these go to the last components, which are then scaled back.
+        weights = noise_fraction_axes(covariance, noise + ignored)
+        weights /= np.sqrt(1 - (weights * ((ignored - light) @ weights)).sum(axis=0)).clip(1e-3)
         inverse = np.linalg.inv(weights)
         steps = _sample_steps(scene, Projection(mean, weights[:, :GUIDE]))
-        principal, gain = inverse @ _principal_in_noise_units(covariance), _edge_gain(steps)
+        gain = _edge_gain(steps)
         large = max(min(cube.grid.shape) for cube in scene.cubes) >= 2 * ZOOM * WIDE
-        return cls(mean, weights, inverse, principal, gain, large and _has_few_edges(steps, gain))
+        return cls(
+            shapes,
+            mean,
+            weights,
+            inverse,
+            inverse @ _principal_in_noise_units(covariance),
+            weights.T @ light @ weights,
+            gain,
+            large and _has_few_edges(steps, gain),
+        )
 
-    def projection(self, components: int | None = None) -> Projection:
-        return Projection(self.centre, self.weights[:, :components])
+    def projector(self, components: int | None = None) -> "Projector":
+        return Projector(self.shapes, Projection(self.centre, self.weights[:, :components]))
+
+
+class Projector:
+    """Spectra to features whose last digits do not depend on the tile: one could move an edge."""
+
+    def __init__(self, shapes: Shapes | None, projection: Projection) -> None:
+        self._shapes, self._features = shapes, projection.features
+        self._product = Product(projection.weights, projection.centre)
+
+    def __call__(self, spectra: Floats) -> Floats:
+        features = np.empty((len(spectra), self._features), np.float32)
+
+        def project(part: slice) -> None:
+            some = spectra[part]
+            features[part] = self._product(self._shapes.apply(some) if self._shapes else some)
+
+        thread_map(project, chunks(len(spectra), 512))
+        return features
 
 
 def _principal_in_noise_units(covariance: Floats) -> Floats:
@@ -58,7 +117,7 @@ def _principal_in_noise_units(covariance: Floats) -> Floats:
 
 def _sample_steps(scene: Scene, guide: Projection) -> list[Floats]:
     """Squared distances between neighbours along the lines of a few windows; NaN at no-data."""
-    steps = []
+    steps: list[Floats] = []
     for cube, window in scene.spread_windows(_WINDOWS, _SIDE):
         image, valid = project_window(cube, guide, window)
         image[~valid] = np.nan

@@ -26,8 +26,7 @@ class Blend:
 
     def shares(self, novelty: Floats) -> Floats:
         """(pixels, 2): how far each pixel is on familiar ground, and how far on new."""
-        low, high = np.log(self.gate).astype(np.float32)
-        new = ((np.log(np.maximum(novelty, 1e-6)) - low) / (high - low)).clip(0, 1)
+        new = ramp(novelty, self.gate)
         return np.stack([1 - new, new], axis=-1)
 
     def probabilities(self, scores: Floats, shares: Floats) -> Floats:
@@ -41,3 +40,10 @@ def log_scores(scores: Floats) -> Floats:
     # Least-squares scores are rough probabilities already, but they can fall below zero.
     logs: Floats = np.log(np.maximum(scores, 0) + SCORE_FLOOR)
     return logs
+
+
+def ramp(distances: Floats, gate: Floats) -> Floats:
+    """0 below the gate's first value and 1 above its second, rising with the logarithm."""
+    low, high = np.log(gate).astype(np.float32)
+    shares: Floats = ((np.log(np.maximum(distances, 1e-6)) - low) / (high - low)).clip(0, 1)
+    return shares

@@ -1,10 +1,10 @@
 """The fitted default model: score a tile with each base model, smooth the scores and blend them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from bandwise.arrays import Floats, Integers, Mask
 from bandwise.data.cube import Cube
 from bandwise.data.grid import Window
 from bandwise.data.scene import Scene
-from bandwise.features.products import Product
+from bandwise.features.brightness import Shapes
 from bandwise.features.projection import Projection
 from bandwise.features.smoothing import reach
 from bandwise.models.auto.base_models import PIXELS, BaseModel
+from bandwise.models.auto.basis import Projector
 from bandwise.models.auto.blend import Blend
+from bandwise.models.auto.fallback import Strangeness
 from bandwise.models.auto.scene_features import scene_features
 from bandwise.models.auto.tile import Layer, Tile
 from bandwise.models.auto.tuning import GUIDE, LEADING
@@ -40,8 +42,14 @@ class Rejection(NamedTuple):
     limit: float
 
 
+class Fallback(NamedTuple):
+    member: Member
+    strangeness: Strangeness
+
+
 @dataclass(eq=False)
 class AutoClassifier(Classifier):
+    shapes: Shapes | None
     projection: Projection
     edge_gain: float
     members: list[Member]
@@ -51,10 +59,14 @@ class AutoClassifier(Classifier):
     gate_member: int | None
     """The member whose novelty tells familiar ground from new."""
     rejection: Rejection | None
+    fallback: Fallback | None
+    cautious: bool = False
+    """Whether strange pixels lean on the fallback."""
 
     def __post_init__(self) -> None:
         self.padding, self.classes = None, self.members[0].model.classes
-        self._product = Product(self.projection.weights, self.projection.centre)
+        self.withstands_brightness = self.shapes is not None
+        self._project = Projector(self.shapes, self.projection)
         in_use = self.blend.weights.sum(axis=0) > 0
         if self.rejection is not None:
             in_use |= self.rejection.weights > 0
@@ -69,23 +81,24 @@ class AutoClassifier(Classifier):
     def _takes_stencil(self, member: Member) -> bool:
         return member.scales == (0,) and bool(self.blend.stencil.any())
 
+    def for_unfamiliar_cube(self) -> "AutoClassifier":
+        return replace(self, cautious=True)
+
     def project(self, spectra: Floats) -> Floats:
-        # A last digit that changed with the tile could move an edge, and so a pixel's class.
-        features = np.empty((len(spectra), self.projection.features), np.float32)
-
-        def project(part: slice) -> None:
-            features[part] = self._product(spectra[part])
-
-        thread_map(project, chunks(len(spectra), PIXELS // 2))
-        return features
+        return self._project(spectra)
 
     def score(self, features: Floats, valid: Mask, wanted: Mask) -> Scores:
         whole = Window(0, 0, *valid.shape)
         box = Window.around(np.flatnonzero(wanted.any(axis=1)), np.flatnonzero(wanted.any(axis=0)))
         tile = Tile(Layer(whole, features), valid, Layer(box, wanted[box.slices]), self.edge_gain)
-        leading = Layer(whole, features[..., : min(LEADING, len(self.projection.centre))])
-        for scale in self._margins.keys() - {0}:
-            tile.smoothed[scale] = tile.smooth(leading, scale, tile.around(self._margins[scale]))
+        for scale, (first, last) in {
+            s: m.columns for m in self.members for s in m.scales if s
+        }.items():
+            leading, target = (
+                Layer(whole, features[..., first:last]),
+                tile.around(self._margins[scale]),
+            )
+            tile.smoothed[scale] = tile.smooth(leading, scale, target)
         return self._score_tile(tile)
 
     def score_training_scene(
@@ -165,10 +178,34 @@ class AutoClassifier(Classifier):
             probabilities[part] = self.blend.probabilities(blended, shares)
 
         thread_map(decide, chunks(len(novelty), 8 * PIXELS))
+        if self.cautious and self.fallback is not None:
+            self._fall_back(tile, self.fallback, novelty, Scores(classes, probabilities))
         if self.rejection is not None:
             novelty = self._mix(tile, novelties, self.rejection.weights, stencil=False)[:, 0]
             classes[novelty > self.rejection.limit] = UNKNOWN
         return Scores(classes, probabilities)
+
+    def _fall_back(self, tile: Tile, fallback: Fallback, novelty: Floats, scores: Scores) -> None:
+        """Move the scores of strange pixels, in place, toward the fallback's."""
+        features = tile.features.over(tile.wanted.window)
+        shares = fallback.strangeness.share(features)[tile.wanted.values]
+        if self.gate_member is not None and self.members[self.gate_member].scales != (0,):
+            shares *= self.blend.shares(novelty)[:, 1]  # A labelled field is never strange.
+        strange = np.flatnonzero(shares)
+        rows, columns = (places[strange] for places in np.nonzero(tile.wanted.values))
+
+        def lean(part: slice) -> None:
+            own = features[rows[part], columns[part], slice(*fallback.member.columns)]
+            found = scores.probabilities[strange[part]]
+            found += shares[strange[part], None] * (
+                fallback.member.model.predict(own).scores - found
+            )
+            scores.classes[strange[part]], scores.probabilities[strange[part]] = (
+                found.argmax(axis=1),
+                found,
+            )
+
+        thread_map(lean, chunks(len(strange), PIXELS))
 
     def working_memory(self, rows: int, columns: int) -> int:
         def area(margin: int) -> int:
@@ -181,17 +218,25 @@ class AutoClassifier(Classifier):
     def state(self) -> State:
         arrays = self.projection.to_arrays()
         arrays |= {f"blend.{name}": values for name, values in vars(self.blend).items()}
-        for position, member in enumerate(self.members):
-            for name in ("axes", "centre", "landmarks", "coefficients"):
-                if (values := getattr(member.model, name)) is not None:
-                    arrays[f"member.{position}.{name}"] = values
-        if self.rejection is not None:
-            arrays["rejection.weights"] = self.rejection.weights
-        stored = {
+        members = {f"member.{position}": member for position, member in enumerate(self.members)}
+        stored: dict[str, Any] = {
             "gain": self.edge_gain,
             "members": [[list(member.columns), list(member.scales)] for member in self.members],
             "score_scales": list(self.score_scales),
             "gatekeeper": self.gate_member,
-            "rejection_limit": None if self.rejection is None else self.rejection.limit,
+            "rejection_limit": self.rejection and self.rejection.limit,
         }
+        if self.rejection is not None:
+            arrays["rejection.weights"] = self.rejection.weights
+        if self.shapes is not None:
+            arrays |= {"shapes.dark": self.shapes.dark, "shapes.shape": self.shapes.shape}
+            stored["usual_brightness"] = self.shapes.usual
+        if self.fallback is not None:
+            members["fallback"], strangeness = self.fallback
+            arrays |= {f"strangeness.{name}": values for name, values in vars(strangeness).items()}
+            stored["fallback_columns"] = list(self.fallback.member.columns)
+        for prefix, member in members.items():
+            for name in ("axes", "centre", "landmarks", "coefficients"):
+                if (values := getattr(member.model, name)) is not None:
+                    arrays[f"{prefix}.{name}"] = values
         return State(stored, arrays)

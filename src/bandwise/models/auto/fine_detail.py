@@ -25,7 +25,7 @@ def has_finer_detail(scene: Scene, examples: Examples, found: OutOfFold, used: I
     model = fit_base_model(view, examples.basis, examples.sample(view, used), 0, 0)
     changes = pairs = 0
     for cube, window in scene.spread_windows(_WINDOWS, _SIDE):
-        components, valid = project_window(cube, examples.basis.projection(), window)
+        components, valid = project_window(cube, examples.basis.projector(), window)
         classes = (components @ model.axes - model.centre).argmax(axis=2)
         for image, mask in ((classes, valid), (classes.T, valid.T)):
             both = mask[1:] & mask[:-1]

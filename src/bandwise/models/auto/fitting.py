@@ -17,14 +17,15 @@ from bandwise.models.auto import details
 from bandwise.models.auto.base_fitting import fit_base_model
 from bandwise.models.auto.base_models import BaseModel
 from bandwise.models.auto.basis import Basis
-from bandwise.models.auto.classifier import AutoClassifier, Member, Rejection
+from bandwise.models.auto.classifier import AutoClassifier, Fallback, Member, Rejection
+from bandwise.models.auto.fallback import Strangeness, fit_fallback
 from bandwise.models.auto.fine_detail import has_finer_detail
 from bandwise.models.auto.inner_folds import choose, group_labels, thinned
 from bandwise.models.auto.out_of_fold import Examples, predict_out_of_fold
 from bandwise.models.auto.pixel_table import read_table, rows_per_scored_label
 from bandwise.models.auto.scene_features import scene_features
 from bandwise.models.auto.stacking import Stack, fit_stack
-from bandwise.models.auto.tuning import LABELS_IN_FOLDS, LANDMARKS, LEADING
+from bandwise.models.auto.tuning import LABELS_IN_FOLDS, LANDMARKS, LEADING, SMOOTHED_COMPONENTS
 from bandwise.models.auto.views import LINEAR, PRINCIPAL, Candidate, Candidates, View
 from bandwise.models.contract import Fit, FitOptions
 from bandwise.models.settings import Settings
@@ -63,7 +64,7 @@ def fit(data: TrainingSet, settings: AutoSettings, options: FitOptions) -> Fit:
     found = predict_out_of_fold(examples, candidates, used, scored, seed)
     fine = has_finer_detail(scene, examples, found, used)
     stack = fit_stack(found, smooth=not fine)
-    classifier = _refit(examples, stack, settings.reject, seed)
+    classifier = _refit(scene, examples, stack, settings.reject, seed)
 
     record: dict[str, Any] = {
         "scales": details.scales(stack),
@@ -99,7 +100,9 @@ def _rejection(stack: Stack, share: float) -> tuple[Floats, float]:
     return weights, float(np.quantile(found.novelty[rows | ~rows.any()] @ weights, 1 - share))
 
 
-def _refit(examples: Examples, stack: Stack, reject: float, seed: int) -> AutoClassifier:
+def _refit(
+    scene: Scene, examples: Examples, stack: Stack, reject: float, seed: int
+) -> AutoClassifier:
     candidates, weights, labels = stack.found.candidates, stack.blend.weights, len(examples.targets)
     rejecting = _rejection(stack, reject) if reject and stack.found.held_out else None
     in_use = weights.sum(axis=0) + (rejecting[0] if rejecting else 0) > 0
@@ -123,8 +126,13 @@ def _refit(examples: Examples, stack: Stack, reject: float, seed: int) -> AutoCl
             [[given.get(Candidate(view, scale), 0) for scale in scales] for view in views]
         )
 
-    projection, members = _members(views, thread_map(refit, views[::-1])[::-1], examples.basis)
+    basis, models = examples.basis, thread_map(refit, views[::-1])[::-1]
+    sample = examples.sample(LINEAR, np.arange(labels))
+    models.append(fit_fallback(sample, basis))
+    projection, (*members, steady) = _members([*views, LINEAR], models, basis)
+    strangeness = Strangeness.of(basis.projector(LEADING)(scene.sample(4096)[0]))
     return AutoClassifier(
+        examples.basis.shapes,
         projection,
         examples.basis.edge_gain,
         members,
@@ -132,6 +140,7 @@ def _refit(examples: Examples, stack: Stack, reject: float, seed: int) -> AutoCl
         replace(stack.blend, weights=np.array([by_member(own) for own in weights])),
         views.index(stack.gate_view) if stack.gate_view else None,
         rejecting and Rejection(by_member(rejecting[0]), rejecting[1]),
+        Fallback(steady, strangeness),
     )
 
 
@@ -146,7 +155,7 @@ def _members(
     leading, members = columns[0].shape[1], []
     for view, model in zip(views, models, strict=True):
         if view.smoothed:
-            members.append(Member(model, (0, leading), view.scales))
+            members.append(Member(model, (0, min(leading, SMOOTHED_COMPONENTS)), view.scales))
         elif not model.axes[leading:].any():
             members.append(Member(replace(model, axes=model.axes[:leading]), (0, leading), (0,)))
         else:

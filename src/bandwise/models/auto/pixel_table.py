@@ -10,7 +10,7 @@ from bandwise.data.training_set import TrainingSet
 from bandwise.features.smoothing import reach
 from bandwise.models.auto.scene_features import scene_features
 from bandwise.models.auto.tile import NEIGHBOURS, Tile
-from bandwise.models.auto.tuning import DRAWS, LEADING
+from bandwise.models.auto.tuning import DRAWS, SMOOTHED_COMPONENTS
 from bandwise.models.auto.views import Candidates, View
 from bandwise.models.contract import FitOptions
 from bandwise.progress import progress
@@ -46,7 +46,7 @@ def read_table(
 ) -> PixelTable:
     """`scored` are the labels, by ascending position, that the inner folds will score."""
     labels, features, margins = data.labels, scene_features(data.scene), candidates.margins
-    every_component = features.basis.projection()
+    every_component = features.basis.projector()
 
     def read(cube: Cube, tile: Tile, members: Integers) -> tuple[Integers, Integers, list[Floats]]:
         window, rng = tile.features.window, np.random.default_rng([options.seed, members[0]])
@@ -74,9 +74,9 @@ def read_table(
     labelled = np.empty(len(labels), np.int64)
     around = np.empty((len(scored), rows_per_scored_label(candidates)), np.int64)
     # Pages that are never written cost nothing, and joining parts would need the room twice.
-    room, filled, bands = len(labels) + around.size, 0, every_component.features
+    room, filled, bands = len(labels) + around.size, 0, len(features.basis.weights)
     table = {
-        scale: np.empty((room, min(bands, LEADING) if scale else bands), np.float32)
+        scale: np.empty((room, min(bands, SMOOTHED_COMPONENTS) if scale else bands), np.float32)
         for scale in margins
     }
     side = max(_SIDE, 3 * reach(max(margins)))

@@ -10,12 +10,11 @@ from bandwise.arrays import Array, Floats, Integers, Mask
 from bandwise.data.cube import Cube
 from bandwise.data.grid import Window
 from bandwise.data.scene import Scene
-from bandwise.features.products import Product
 from bandwise.features.smoothing import reach
 from bandwise.memo import once_each
 from bandwise.models.auto.basis import Basis
 from bandwise.models.auto.tile import Layer, Tile, within
-from bandwise.models.auto.tuning import LEADING
+from bandwise.models.auto.tuning import LEADING, SMOOTHED_COMPONENTS
 from bandwise.models.neighbourhoods import project_window, windows_around
 from bandwise.parallel import chunks, thread_count, thread_map
 
@@ -36,7 +35,7 @@ class SceneFeatures:
 
     def __init__(self, scene: Scene) -> None:
         self.basis = Basis.of(scene)
-        self._project = Product(self.basis.weights[:, :LEADING], self.basis.centre)
+        self._project = self.basis.projector(LEADING)
         self._kept: dict[Cube, Cells] = {cube: {} for cube in scene.cubes}
         self._kept_bytes = 0
 
@@ -96,7 +95,8 @@ class SceneFeatures:
         features, valid = project_window(cube, self._project, read)
         tile = Tile(Layer(read, features), valid, Layer(read, valid), self.basis.edge_gain)
         layers = {_VALID: tile.valid, 0: tile.features}
-        layers |= {s: tile.smooth(tile.features, s, extents[s]) for s in scales if s > 0}
+        first = Layer(read, features[..., :SMOOTHED_COMPONENTS])
+        layers |= {s: tile.smooth(first, s, extents[s]) for s in scales if s > 0}
         return {(scale, cell): layers[scale].over(cell).copy() for scale, cell in keys}
 
 

@@ -19,7 +19,6 @@ from bandwise.models.auto.views import (
     MNF,
     PRINCIPAL,
     REDUCED,
-    SHRUNK,
     SMOOTHED,
     Candidates,
     View,
@@ -90,8 +89,8 @@ def fit_stack(found: OutOfFold, *, smooth: bool = True) -> Stack:
     if smooth:
         stack = _two_blends(found, counts)
         remembering = [view.remembers_fields for view, _ in found.candidates.all]
-        if not stack.blend.weights[:, remembering].any():
-            weights = _weights(found, pooled, stack.blend.weights.mean(axis=0))
+        if not stack.blend.weights[0, remembering].any():
+            weights = _weights(found, pooled, stack.blend.weights[0])
             stack = _one_blend(found, weights, pooled)
         stack = _with_stencil(stack, counts.fields + counts.pieces)
     else:
@@ -139,9 +138,12 @@ def _even_blends(candidates: Candidates, *, remembering: bool) -> Floats:
     """(blends, candidates): each suits one kind of scene."""
     of, (_, fine, *wider) = candidates.weights, candidates.score_scales
     general = dict.fromkeys([LINEAR, DISCRIMINANT, PRINCIPAL, MNF], 1.0)
-    blends = [of({SHRUNK: 1, REDUCED: 1}), of(general), of(general, fine) + of({SMOOTHED: 1})]
+    blends = [of({REDUCED: 1}), of(general), of(general, fine) + of({SMOOTHED: 1})]
     for scale in wider:
-        blends.append(of({DISCRIMINANT: 2, MNF: 1, SMOOTHED: 1}, scale) + of({FIELD: remembering}))
+        blends.append(
+            of({DISCRIMINANT: 4, MNF: 1, SMOOTHED: 2 * (scale > wider[0])}, scale)
+            + of({FIELD: remembering})
+        )
     memories = [view for view in candidates.views if remembering and view.remembers_fields]
     blends += [of(dict.fromkeys(memories[: last + 1], 1)) for last in range(len(memories))]
     return np.array([blend / blend.sum() for blend in blends])
@@ -176,6 +178,11 @@ def _least_squares(gram: Floats, right: Floats, allowed: Mask) -> Floats:
         allowed = allowed & (weights > weights[light].min())
 
 
+def _accuracy(found: OutOfFold, weights: Floats, counts: Floats) -> float:
+    classes = (weights.astype(np.float32) @ found.scores).argmax(axis=1)
+    return float(np.average(classes == found.targets, weights=counts))
+
+
 def _weights(
     found: OutOfFold, counts: Floats, prior: Floats, allowed: Mask | bool = True
 ) -> Floats:
@@ -185,13 +192,10 @@ def _weights(
     right = right + tuning.PRIOR_STRENGTH * prior
     linear = np.array([view.linear for view, _ in found.candidates.all])
     every = np.broadcast_to(allowed, len(gram))
-    blends = [_least_squares(gram, right, kept) for kept in (every & ~linear, every)]
-    without, with_linear = (
-        counts @ ((blend.astype(np.float32) @ found.scores).argmax(axis=1) == found.targets)
-        for blend in blends
-    )
+    without, with_linear = (_least_squares(gram, right, kept) for kept in (every & ~linear, every))
     # Squared error favours a linear view for its sharp odds alone, so it must cost no accuracy.
-    weights = blends[int(with_linear >= without)]
+    costs = _accuracy(found, with_linear, counts) < _accuracy(found, without, counts)
+    weights = without if costs else with_linear
     return weights if weights.any() else prior
 
 
@@ -208,11 +212,24 @@ def _two_blends(found: OutOfFold, counts: _Counts) -> Stack:
     prior = _prior(found, _even_blends(candidates, remembering=True), near)
     familiar = new = _weights(found, near, prior)
     if fields.any():
-        prior = _prior(found, _even_blends(candidates, remembering=False), fields)
-        new = _weights(found, fields + few_pieces * newness, prior)
+        new = _for_new_ground(found, fields, fields + few_pieces * newness)
     # Scattered labels miss few fields, so ground that seems new is often a known field's rim.
     stack = stack.changed(weights=np.stack([familiar, new + 0.5 * scatter * (familiar - new)]))
     return replace(stack, counts=familiarity * near + newness * (fields + few_pieces))
+
+
+def _for_new_ground(found: OutOfFold, fields: Floats, counts: Floats) -> Floats:
+    """Widely smoothed candidates alone, unless held-out fields show that finer ones are needed.
+
+    Squared error likes to hedge with finer scales, which costs accuracy over whole fields.
+    """
+    blends, widest = _even_blends(found.candidates, remembering=False), tuning.SCORE_SCALES[-1]
+    wide = np.array([v.remembers_fields or scale >= widest for v, scale in found.candidates.all])
+    prior = _prior(found, blends[~blends[:, ~wide].any(axis=1)], fields)
+    smooth = _weights(found, counts, prior, wide)
+    free = _weights(found, counts, _prior(found, blends, fields))
+    gain = _accuracy(found, free, fields) - _accuracy(found, smooth, fields)
+    return free if gain > tuning.FINER_SCALES_GAIN else smooth
 
 
 def _one_blend(found: OutOfFold, weights: Floats, counts: Floats) -> Stack:

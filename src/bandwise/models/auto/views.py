@@ -8,7 +8,7 @@ import numpy as np
 
 from bandwise.arrays import Floats, Mask
 from bandwise.features.smoothing import reach
-from bandwise.models.auto.tuning import FINE, SCORE_SCALES, WIDE, ZOOM
+from bandwise.models.auto.tuning import FINE, SCORE_SCALES, WIDE, ZOOM, ZOOMED_SCORE_SCALE
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class View:
     balance: float = 0
     """A pixel counts as its field's size to the minus this power; at 1, all fields count alike."""
     penalty: float = 0.1
-    """A kernel's ridge. For a linear view of every band, the pull toward independent bands."""
+    """A kernel's ridge."""
 
     @property
     def smoothed(self) -> bool:
@@ -34,15 +34,14 @@ class View:
         return max(self.scales) >= WIDE
 
 
-LINEAR = View("Spectrum, linear discriminant", "bands", linear=True, penalty=0)
-SHRUNK = View("Spectrum, shrunk linear discriminant", "bands", linear=True, penalty=1)
+LINEAR = View("Spectrum, linear discriminant", "bands", linear=True)
 REDUCED = View("Principal components, linear discriminant", "principal", linear=True)
-DISCRIMINANT = View("Discriminant axes, kernel", "discriminant", balance=0.5, penalty=1)
+DISCRIMINANT = View("Discriminant axes, kernel", "discriminant", balance=0.75, penalty=1)
 PRINCIPAL = View("Principal components, kernel", "principal")
 MNF = View("MNF components, kernel", "mnf")
 SMOOTHED = replace(DISCRIMINANT, name="Smoothed discriminant axes, kernel", scales=(FINE,))
 FIELD = View("Smoothed MNF components, kernel", "mnf", scales=(FINE, WIDE), penalty=0.01)
-VIEWS = (LINEAR, SHRUNK, REDUCED, DISCRIMINANT, PRINCIPAL, MNF, SMOOTHED, FIELD)
+VIEWS = (LINEAR, REDUCED, DISCRIMINANT, PRINCIPAL, MNF, SMOOTHED, FIELD)
 
 
 class Candidate(NamedTuple):
@@ -62,7 +61,7 @@ class Candidates:
         if not wide_fields:
             return cls(VIEWS, SCORE_SCALES)
         widest = replace(FIELD, scales=(WIDE, WIDE * ZOOM))
-        return cls((*VIEWS, widest), (*SCORE_SCALES, SCORE_SCALES[-1] * ZOOM))
+        return cls((*VIEWS, widest), (*SCORE_SCALES, ZOOMED_SCORE_SCALE))
 
     @cached_property
     def all(self) -> list[Candidate]:

@@ -1,0 +1,1 @@
+"""Comparing a cube's spectra with a training scene's, and correcting a change of light."""
