@@ -43,7 +43,7 @@ def gain_noise(cube, rng):
 
 
 def wavelength_shift(cube, rng):
-    return cube + 0.2 * np.diff(cube, axis=2, append=cube[..., -1:])
+    return cube + 0.2 * np.nan_to_num(np.diff(cube, axis=2, append=cube[..., -1:]))
 
 
 CHANGES = {

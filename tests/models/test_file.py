@@ -94,10 +94,11 @@ def test_trees_that_point_outside_are_refused(tmp_path):
         bandwise.load_model(tmp_path / "m.safetensors")
 
 
-@pytest.mark.parametrize("name", ["auto", "svm", "random-forest", "mlp"])
-def test_files_of_format_1_keep_their_maps(name):
+@pytest.mark.parametrize(
+    "file", sorted(Path(__file__).parent.glob("format-*/*.safetensors")), ids=lambda file: file.stem
+)
+def test_files_of_every_format_keep_their_maps(file):
     """These files stand for users' models. Never write them again."""
-    folder = Path(__file__).with_name("format-1")
-    with np.load(folder / "expected.npz") as expected:
-        found = bandwise.load_model(folder / f"{name}.safetensors").predict_proba(expected["cube"])
-        np.testing.assert_allclose(found, expected[name], atol=2e-3)
+    with np.load(file.with_name("expected.npz")) as expected:
+        found = bandwise.load_model(file).predict_proba(expected["cube"])
+        np.testing.assert_allclose(found, expected[file.stem], atol=2e-3)

@@ -192,6 +192,16 @@ class TestFormat1:
 
 
 @pytest.mark.usefixtures("undrawn")
+def test_a_stored_folder_of_format_2_gives_the_same_tables(tmp_path, monkeypatch):
+    with zipfile.ZipFile(Path(__file__).with_name("format-2.zip")) as archive:
+        archive.extractall(tmp_path)
+    tables = outputs(folder := tmp_path / "folder")
+    as_if_killed(folder)
+    change_models(monkeypatch)
+    assert len(finished(report(folder))) == 4
+    assert outputs(folder) == tables
+
+
 class TestFormat2:
     @pytest.fixture
     def study(self, tmp_path, scene):

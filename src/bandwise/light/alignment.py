@@ -42,13 +42,23 @@ class Alignment:
     def on_shared_ground(self, shared: Sample, which: Integers) -> list[LightCorrection]:
         """From the cube's spectra at the places of some kept ones."""
         kept, space = self.kept.spectra[which], self.kept.any_light
-        correction, theirs = _matching_means(shared.spectra, kept), space.points[which]
+        theirs = space.points[which]
+
+        def distances(correction: LightCorrection) -> Floats:
+            squares: Floats = np.square(space(shared.under(correction)) - theirs).sum(axis=1)
+            return squares
+
+        def misfit(correction: LightCorrection) -> float:
+            return float(np.log1p(distances(correction)).mean())
+
+        guesses = _guesses(shared.spectra, kept)
+        rounds = [min((_with_local(g, shared, kept, distances(g)) for g in guesses), key=misfit)]
         for _ in range(4):
-            ours = space(shared.under(correction))
-            distances = np.square(ours - theirs).sum(axis=1)
-            correction = self._through(correction, shared, kept, distances)
-        unrelated = np.square(ours - np.random.default_rng(0).permutation(theirs)).sum(axis=1)
-        if np.median(distances) > _PAIRED_SHARE * np.median(unrelated):
+            rounds.append(self._through(rounds[-1], shared, kept, distances(rounds[-1])))
+        correction = min(rounds, key=misfit)
+        others = np.random.default_rng(0).permutation(theirs)
+        unrelated = np.square(space(shared.under(correction)) - others).sum(axis=1)
+        if np.median(distances(correction)) > _PAIRED_SHARE * np.median(unrelated):
             return []
         return [replace(correction, local=None), correction]
 
@@ -77,10 +87,7 @@ class Alignment:
         best = distances <= np.quantile(distances, _BEST_PAIRS)
         for _ in range(3):
             correction = improved(correction, paired.spectra[best], kept[best], self._axes)
-        light, _ = local_light(correction.shared(paired.spectra), kept)
-        weights = (1 + distances / (np.quantile(distances, 0.9) + 1e-9)) ** -2
-        field = LightField.through(paired.places, light, weights, paired.pixels)
-        return replace(correction, local=field)
+        return _with_local(correction, paired, kept, distances)
 
     def _roughly(self, spectra: Floats, start: LightCorrection | None) -> LightCorrection | None:
         """A few rounds of iterative closest points, from the given start or the best of three."""
@@ -99,14 +106,24 @@ class Alignment:
             both = kept.any_light.excess(corrected), kept.any_light.coverage(corrected)
             return float(np.mean([np.median(ratios) for ratios in both]))
 
-        by_band = _matching_means(spectra, kept.spectra)
-        overall = LightCorrection.scaling(float(np.median(by_band.gain)), len(by_band.gain))
-        guesses = [overall, by_band, matching_moments(spectra, kept.spectra)]
+        guesses = _guesses(spectra, kept.spectra)
         starts = [start] if start else [rounds(guess, kept.coarse, 4) for guess in guesses]
         best = min((rounds(own, kept.any_light, 2) for own in starts), key=misfit)
         return rounds(best, kept.any_light, 4) if misfit(best) < _HOPELESS else None
 
 
-def _matching_means(spectra: Floats, target: Floats) -> LightCorrection:
+def _with_local(
+    correction: LightCorrection, paired: Sample, kept: Floats, distances: Floats
+) -> LightCorrection:
+    light, _ = local_light(correction.shared(paired.spectra), kept)
+    weights = (1 + distances / (np.quantile(distances, 0.9) + 1e-9)) ** -2
+    field = LightField.through(paired.places, light, weights, paired.pixels)
+    return replace(correction, local=field)
+
+
+def _guesses(spectra: Floats, target: Floats) -> list[LightCorrection]:
+    """One gain, a gain for each band, and a gain and an offset for each band."""
     ours, theirs = (np.abs(values).mean(axis=0) + 1e-30 for values in (spectra, target))
-    return LightCorrection.scaling(theirs / ours, len(ours))
+    gains = float(np.median(theirs / ours)), theirs / ours
+    scalings = (LightCorrection.scaling(gain, len(ours)) for gain in gains)
+    return [*scalings, matching_moments(spectra, target)]

@@ -67,7 +67,7 @@ def test_reading_takes_few_bytes_a_label(wall_to_wall):
     source, ids = wall_to_wall
     values = np.random.default_rng(0).random((SIDE, SIDE, 2), np.float32)
     values[100:110, 50:] = np.nan
-    cube = Cube(replace(open_cube(values).source, grid=LARGE))
+    cube = Cube(replace(open_cube(values).source, transform=UTM, crs=GRID.crs))
     read_labels(source, cube)  # Imports and the cube's screening are not the labels' cost.
     with peak_below(30 * ids.size):
         labels = read_labels(source, cube)
