@@ -108,6 +108,6 @@ if __name__ == "__main__":
         large_cube(*(map(int, sys.argv[1:3]) if sys.argv[1:] else (512, 1024)))
     )
     print_table(
-        ["Format", "read, GB/s", "Our time / peer's", "spectra, M pixels/s", "Open and survey, s"],
+        ["Format", "read, GB/s", "Our time / peer's", "spectra, M pixels/s", "Open and screen, s"],
         (measure(name, values) for name in sys.argv[3:] or WRITERS),
     )

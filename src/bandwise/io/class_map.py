@@ -79,7 +79,7 @@ class ClassMap:
             return self.recorded
         found: set[int] = set()
 
-        def survey(window: Window) -> None:
+        def count(window: Window) -> None:
             values = self._runs(window)[1]
             present = (
                 np.flatnonzero(np.bincount(values)) if values.dtype in _SMALL else np.unique(values)
@@ -90,7 +90,7 @@ class ClassMap:
                     f"{self.name} holds more than {MAX_CLASSES:,} values. Give a map of classes."
                 )
 
-        thread_map(survey, self.windows)
+        thread_map(count, self.windows)
         if means_no_data(self.raster.names.get(0, "")):
             found.discard(0)
         if not found:

@@ -1,5 +1,6 @@
 """Finding the change of light between a cube and the kept spectra, by pairing the two."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,13 +11,14 @@ from bandwise.features.projection import principal_axes
 from bandwise.light.correction import LightCorrection, LightField
 from bandwise.light.evidence import Sample, is_proven
 from bandwise.light.kept import KeptSpectra
-from bandwise.light.pairs import improved, local_light, matching_moments
+from bandwise.light.pairs import ShiftSearch, improved, local_light, matching_moments
 from bandwise.light.spaces import Space, nearest
 
 FEWEST_PIXELS = 200
 """Fewer spectra, or fewer pairs on shared ground, prove no correction."""
 
 _FIRST_PIXELS = 1000
+_MOST_ROUNDS, _LEAST_PROGRESS = 12, 0.002
 _BEST_PAIRS = 0.8
 """The share of pairs that is used. The worst may be new or changed ground."""
 _LEAST_BANDS_FOR_SHIFT = 40
@@ -32,12 +34,15 @@ class Alignment:
     """Each method gives a correction without local light and one with, or those that hold up."""
 
     kept: KeptSpectra
+    bands: Sequence[int]
+    """Those of the training cube that the spectra hold."""
 
     @cached_property
-    def _axes(self) -> Floats | None:
+    def _search(self) -> ShiftSearch | None:
         if self.kept.spectra.shape[1] < _LEAST_BANDS_FOR_SHIFT:
             return None
-        return principal_axes(np.cov(self.kept.spectra.T), _SHIFT_COMPONENTS).astype(np.float32)
+        axes = principal_axes(np.cov(self.kept.spectra.T), _SHIFT_COMPONENTS).astype(np.float32)
+        return ShiftSearch(axes, np.flatnonzero(np.diff(self.bands) != 1) + 1)
 
     def on_shared_ground(self, shared: Sample, which: Integers) -> list[LightCorrection]:
         """From the cube's spectra at the places of some kept ones."""
@@ -52,10 +57,12 @@ class Alignment:
             return float(np.log1p(distances(correction)).mean())
 
         guesses = _guesses(shared.spectra, kept)
-        rounds = [min((_with_local(g, shared, kept, distances(g)) for g in guesses), key=misfit)]
-        for _ in range(4):
-            rounds.append(self._through(rounds[-1], shared, kept, distances(rounds[-1])))
-        correction = min(rounds, key=misfit)
+        correction = min((_with_local(g, shared, kept, distances(g)) for g in guesses), key=misfit)
+        for _ in range(_MOST_ROUNDS):
+            following = self._through(correction, shared, kept, distances(correction))
+            if misfit(following) > misfit(correction) - _LEAST_PROGRESS:
+                break
+            correction = following
         others = np.random.default_rng(0).permutation(theirs)
         unrelated = np.square(space(shared.under(correction)) - others).sum(axis=1)
         if np.median(distances(correction)) > _PAIRED_SHARE * np.median(unrelated):
@@ -86,7 +93,7 @@ class Alignment:
     ) -> LightCorrection:
         best = distances <= np.quantile(distances, _BEST_PAIRS)
         for _ in range(3):
-            correction = improved(correction, paired.spectra[best], kept[best], self._axes)
+            correction = improved(correction, paired.spectra[best], kept[best], self._search)
         return _with_local(correction, paired, kept, distances)
 
     def _roughly(self, spectra: Floats, start: LightCorrection | None) -> LightCorrection | None:
@@ -94,11 +101,11 @@ class Alignment:
         kept = self.kept
 
         def rounds(correction: LightCorrection, space: Space, count: int) -> LightCorrection:
-            axes = None if space is kept.coarse else self._axes
+            search = None if space is kept.coarse else self._search
             for _ in range(count):
                 (found,), (distances,) = nearest(space(correction.shared(spectra)), space.points)
                 best = distances <= np.quantile(distances, _BEST_PAIRS)
-                correction = improved(correction, spectra[best], kept.spectra[found[best]], axes)
+                correction = improved(correction, spectra[best], kept.spectra[found[best]], search)
             return correction
 
         def misfit(correction: LightCorrection) -> float:

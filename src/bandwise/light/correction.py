@@ -20,6 +20,25 @@ _LEAST_GAIN = 0.05
 
 
 @dataclass(frozen=True, eq=False)
+class Shift:
+    """Undoes a shift of wavelength."""
+
+    taps: Floats
+    """For each of `TAPS`, the share of its difference from a band that is taken off that band."""
+    breaks: Integers
+    """The bands that follow a gap, across which no band is another's neighbour."""
+
+    @property
+    def bands(self) -> float:
+        return abs(float(self.taps @ TAPS))
+
+    def __call__(self, spectra: Floats) -> Floats:
+        weights = np.insert(-self.taps, len(TAPS) // 2, 1 + self.taps.sum())
+        runs = np.split(spectra, self.breaks, axis=-1)
+        return np.concatenate([correlate1d(run, weights, mode="nearest") for run in runs], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
 class LightField:
     """Local light on a coarse grid: a gain and an offset, each a sum of the smooth curves."""
 
@@ -56,17 +75,12 @@ class LightCorrection(Step):
 
     gain: Floats
     offset: Floats
-    shift: Floats | None = None
-    """For each of `TAPS`, the share of its difference from a band that is taken off that band."""
+    shift: Shift | None = None
     local: LightField | None = None
 
     @classmethod
     def scaling(cls, factor: float | Floats, bands: int) -> "LightCorrection":
         return cls(np.full(bands, factor, np.float32), np.zeros(bands, np.float32))
-
-    @property
-    def bands_shifted(self) -> float:
-        return 0 if self.shift is None else float(self.shift @ TAPS)
 
     def __call__(self, spectra: Floats, rows: Integers, columns: Integers) -> Floats:
         spectra = self.shared(spectra)
@@ -80,7 +94,7 @@ class LightCorrection(Step):
 
     def shared(self, spectra: Floats) -> Floats:
         """A copy with only the whole cube's part undone."""
-        corrected: Floats = unshifted(spectra, self.shift) * self.gain
+        corrected: Floats = (self.shift(spectra) if self.shift else spectra) * self.gain
         corrected += self.offset
         return corrected
 
@@ -88,11 +102,3 @@ class LightCorrection(Step):
 @cache
 def _over_bands(bands: int) -> Product:
     return Product(smooth_curves(bands))
-
-
-def unshifted(spectra: Floats, shift: Floats | None) -> Floats:
-    if shift is None:
-        return spectra
-    weights = np.insert(-shift, len(TAPS) // 2, 1 + shift.sum())
-    resampled: Floats = correlate1d(spectra, weights, mode="nearest")
-    return resampled

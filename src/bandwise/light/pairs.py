@@ -1,10 +1,12 @@
 """The change of light between pairs of spectra: a cube's, and kept ones of the same ground."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from bandwise.arrays import Floats
+from bandwise.arrays import Floats, Integers
 from bandwise.features.brightness import smooth_curves
-from bandwise.light.correction import TAPS, LightCorrection, unshifted
+from bandwise.light.correction import TAPS, LightCorrection, Shift
 
 _RIDGE = 1e-5
 """Toward no local light, where a flat spectrum cannot tell a gain from an offset."""
@@ -46,42 +48,45 @@ def local_light(spectra: Floats, kept: Floats) -> tuple[Floats, Floats]:
 
 
 def matching_moments(
-    spectra: Floats, target: Floats, shift: Floats | None = None
+    spectra: Floats, target: Floats, shift: Shift | None = None
 ) -> LightCorrection:
     """The gain and offset that give each band the target's mean and spread, after a shift."""
-    spectra = unshifted(spectra, shift)
+    spectra = shift(spectra) if shift else spectra
     ours, theirs = (v.std(axis=0) + 1e-4 * np.abs(v).mean() + 1e-30 for v in (spectra, target))
     gain = theirs / ours
     return LightCorrection(gain, target.mean(axis=0) - gain * spectra.mean(axis=0), shift)
 
 
-def _further_shift(corrected: Floats, relit: Floats, axes: Floats) -> Floats:
+class ShiftSearch(NamedTuple):
+    axes: Floats
+    """The kept spectra's leading principal axes."""
+    breaks: Integers
+
+
+def _further_shift(corrected: Floats, relit: Floats, axes: Floats, breaks: Integers) -> Floats:
     """Regress the pairs' errors on differences between neighbouring bands.
 
     Those are taken from the leading principal `axes`, so that noise does not look like a shift.
     """
-    centred, bands = relit - relit.mean(axis=0), np.arange(relit.shape[1])
+    centred = relit - relit.mean(axis=0)
     # From band to band, an error owes little to a poor match and much to a shift.
     errors = np.diff(corrected - corrected.mean(axis=0) - centred, axis=1)
     scale = 1 / (errors.std(axis=0) + 1e-6 * np.abs(relit).mean())
-    loadings = np.diff([axes.take(bands + tap, axis=0, mode="clip") - axes for tap in TAPS], axis=1)
+    loadings = np.diff([axes - Shift(tap, breaks)(axes.T).T for tap in np.eye(len(TAPS))], axis=1)
     terms = ((centred @ axes) @ (loadings * scale[:, None]).swapaxes(1, 2)).reshape(len(TAPS), -1)
     shift: Floats = np.linalg.lstsq(terms @ terms.T, terms @ (errors * scale).ravel(), 1e-4)[0]
     return shift
 
 
 def improved(
-    correction: LightCorrection, spectra: Floats, kept: Floats, axes: Floats | None
+    correction: LightCorrection, spectra: Floats, kept: Floats, search: ShiftSearch | None
 ) -> LightCorrection:
-    """One round: find each pair's local light, and then the correction that all pairs share.
-
-    Given the kept spectra's principal `axes`, it seeks a shift of wavelength too.
-    """
+    """One round: find each pair's local light, and then the correction that all pairs share."""
     corrected, shift = correction.shared(spectra), correction.shift
     light, relit = local_light(corrected, kept)
-    if axes is not None:
-        further = _further_shift(corrected, relit, axes)
-        shift = (further if shift is None else shift + further).clip(-_LARGEST_TAP, _LARGEST_TAP)
+    if search:
+        taps = _further_shift(corrected, relit, *search) + (shift.taps if shift else 0)
+        shift = Shift(taps.clip(-_LARGEST_TAP, _LARGEST_TAP), search.breaks)
     shared = matching_moments(spectra, relit, shift)
     # The light that most pixels have belongs to the shared part.
     gain, offset = np.median(light, axis=0).reshape(2, -1) @ smooth_curves(kept.shape[1])

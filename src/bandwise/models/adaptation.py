@@ -80,9 +80,10 @@ def adapt(cube: Cube, fitted: FittedModel, mode: str = "auto") -> Adaptation:
         space = kept.by_shape if fitted.classifier.withstands_brightness else kept.as_measured
         share, remedy = familiar_share(sample, space, None), _CHECK
         if mode == "auto" and not trained:
+            alignment = Alignment(kept, fitted.bands.used)
             shared = _shared_ground(ready, fitted, kept, valid_pixels)
             if share < _ALREADY_FAMILIAR or (shared and shared.has_changed(space)):
-                correction, reason = _correct(sample, shared, kept, space)
+                correction, reason = _correct(alignment, sample, shared, space)
             if correction:
                 before, share = share, familiar_share(sample, space, correction)
                 notes.append(
@@ -90,7 +91,7 @@ def adapt(cube: Cube, fitted: FittedModel, mode: str = "auto") -> Adaptation:
                     f"{_describe(correction)}. Uncorrected, {before:.0%} of it was familiar."
                 )
             elif share < _LOW:
-                _refuse_reversed_bands(cube.name, kept, sample)
+                _refuse_reversed_bands(cube.name, alignment, sample)
     sentence, cautious = f"{share:.0%} of {cube.name} is familiar to the model.", share < _CAUTIOUS
     if share >= _LOW or trained:
         return Adaptation(share, correction, cautious and not trained, (*notes, sentence))
@@ -114,10 +115,10 @@ def _share_near_band_means(sample: Sample, fitted: FittedModel) -> float:
 
 
 def _correct(
-    sample: Sample, shared: SharedGround | None, kept: KeptSpectra, space: Space
+    alignment: Alignment, sample: Sample, shared: SharedGround | None, space: Space
 ) -> tuple[LightCorrection | None, str]:
     """The best correction of those that hold up, and its grounds."""
-    alignment, reasons = Alignment(kept), {}
+    kept, reasons = alignment.kept, {}
     if units := _change_of_units(sample.spectra, kept.spectra):
         reasons[units] = "whose values are in other units"
     direct = alignment.on_shared_ground(*shared) if shared else []
@@ -166,14 +167,15 @@ def _shared_ground(
     return SharedGround(Sample(spectra[valid], places, pixels), which[valid])
 
 
-def _refuse_reversed_bands(name: str, kept: KeptSpectra, sample: Sample) -> None:
+def _refuse_reversed_bands(name: str, alignment: Alignment, sample: Sample) -> None:
+    kept = alignment.kept
     ours, theirs = (
         values.mean(axis=0) - values.mean() for values in (sample.spectra, kept.spectra)
     )
     if len(sample.spectra) < FEWEST_PIXELS or ours[::-1] @ theirs <= max(ours @ theirs, 0):
         return
     reverse = replace(sample, spectra=np.ascontiguousarray(sample.spectra[:, ::-1]))
-    if familiar_share(reverse, kept.by_shape, None) > _LOW or Alignment(kept).by_likeness(reverse):
+    if familiar_share(reverse, kept.by_shape, None) > _LOW or alignment.by_likeness(reverse):
         raise BandwiseError(
             f"The bands of {name} are in reverse order: read backwards, they fit the model's "
             "training scene. Reverse them, or state each band's wavelength in both cubes. To map "
@@ -183,12 +185,13 @@ def _refuse_reversed_bands(name: str, kept: KeptSpectra, sample: Sample) -> None
 
 def _describe(correction: LightCorrection) -> str:
     low, usual, high = np.quantile(correction.gain, [0.05, 0.5, 0.95])
-    parts = [
-        f"a gain of {usual:.3g}" + f" ({low:.3g} to {high:.3g} by band)" * bool(high > 1.01 * low)
-    ]
-    parts += ["an offset"] * bool(correction.offset.any())
-    parts += [f"a shift of {abs(correction.bands_shifted):.2f} bands"] * (
-        abs(correction.bands_shifted) > 0.03
-    )
-    parts += ["light that varies across the cube"] * (correction.local is not None)
+    parts = [f"a gain of {usual:.3g}"]
+    if high > 1.01 * low:
+        parts[0] += f" ({low:.3g} to {high:.3g} by band)"
+    if correction.offset.any():
+        parts.append("an offset")
+    if correction.shift and correction.shift.bands > 0.03:
+        parts.append(f"a shift of {correction.shift.bands:.2f} bands")
+    if correction.local:
+        parts.append("light that varies across the cube")
     return ", ".join(parts)
