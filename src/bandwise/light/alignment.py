@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from bandwise.arrays import Floats, Integers
+from bandwise.arrays import Floats
 from bandwise.features.projection import principal_axes
 from bandwise.light.correction import LightCorrection, LightField
-from bandwise.light.evidence import Sample, is_proven
+from bandwise.light.evidence import Sample, SharedGround, is_proven
 from bandwise.light.kept import KeptSpectra
 from bandwise.light.pairs import ShiftSearch, improved, local_light, matching_moments
 from bandwise.light.spaces import Space, nearest
@@ -44,13 +44,13 @@ class Alignment:
         axes = principal_axes(np.cov(self.kept.spectra.T), _SHIFT_COMPONENTS).astype(np.float32)
         return ShiftSearch(axes, np.flatnonzero(np.diff(self.bands) != 1) + 1)
 
-    def on_shared_ground(self, shared: Sample, which: Integers) -> list[LightCorrection]:
+    def on_shared_ground(self, ground: SharedGround) -> list[LightCorrection]:
         """From the cube's spectra at the places of some kept ones."""
-        kept, space = self.kept.spectra[which], self.kept.any_light
-        theirs = space.points[which]
+        shared, kept, space = ground.sample, self.kept.spectra[ground.which], self.kept.any_light
 
+        @cache
         def distances(correction: LightCorrection) -> Floats:
-            squares: Floats = np.square(space(shared.under(correction)) - theirs).sum(axis=1)
+            squares: Floats = np.square(ground.steps(space, correction)).sum(axis=1)
             return squares
 
         def misfit(correction: LightCorrection) -> float:
@@ -63,7 +63,7 @@ class Alignment:
             if misfit(following) > misfit(correction) - _LEAST_PROGRESS:
                 break
             correction = following
-        others = np.random.default_rng(0).permutation(theirs)
+        others = np.random.default_rng(0).permutation(space.points[ground.which])
         unrelated = np.square(space(shared.under(correction)) - others).sum(axis=1)
         if np.median(distances(correction)) > _PAIRED_SHARE * np.median(unrelated):
             return []
@@ -113,8 +113,10 @@ class Alignment:
             both = kept.any_light.excess(corrected), kept.any_light.coverage(corrected)
             return float(np.mean([np.median(ratios) for ratios in both]))
 
-        guesses = _guesses(spectra, kept.spectra)
-        starts = [start] if start else [rounds(guess, kept.coarse, 4) for guess in guesses]
+        if start:
+            starts = [start]
+        else:
+            starts = [rounds(guess, kept.coarse, 4) for guess in _guesses(spectra, kept.spectra)]
         best = min((rounds(own, kept.any_light, 2) for own in starts), key=misfit)
         return rounds(best, kept.any_light, 4) if misfit(best) < _HOPELESS else None
 

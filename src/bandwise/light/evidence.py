@@ -48,9 +48,14 @@ class SharedGround(NamedTuple):
     """The cube's spectra at the places of some kept ones."""
     which: Integers
 
+    def steps(self, space: Space, correction: LightCorrection | None) -> Floats:
+        """From each kept spectrum to the cube's at the same place."""
+        steps: Floats = space(self.sample.under(correction)) - space.points[self.which]
+        return steps
+
     def differences(self, space: Space, correction: LightCorrection | None) -> tuple[Floats, float]:
         """Each pair's squared distance over the usual one, and the square of their common step."""
-        steps = space(self.sample.under(correction)) - space.points[self.which]
+        steps = self.steps(space, correction)
         ratios = np.square(steps).sum(axis=1) / space.usual_distances[self.which]
         return ratios, float(np.square(np.median(steps, axis=0)).sum())
 
@@ -89,7 +94,7 @@ class _Misfit(NamedTuple):
     def clearly_below(self, other: "_Misfit", left: float) -> bool:
         gains = np.subtract(other, self)
         most = (gains > (1 - left) * np.array(other)) & (gains > _LEAST_GAIN)
-        nearer_itself = gains[-1] > max(_PAIRED_GAIN * other.paired, _LEAST_GAIN)
+        nearer_itself = other.paired - self.paired > max(_PAIRED_GAIN * other.paired, _LEAST_GAIN)
         return bool(
             (most.any() and gains.min() > -_LEAST_GAIN) or (nearer_itself and gains.min() > 0)
         )

@@ -121,7 +121,7 @@ def _correct(
     kept, reasons = alignment.kept, {}
     if units := _change_of_units(sample.spectra, kept.spectra):
         reasons[units] = "whose values are in other units"
-    direct = alignment.on_shared_ground(*shared) if shared else []
+    direct = alignment.on_shared_ground(shared) if shared else []
     reasons |= dict.fromkeys(direct, "by ground that it shares with a training cube")
     if len(sample.spectra) >= FEWEST_PIXELS:
         alike = alignment.by_likeness(sample)
