@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -25,3 +26,10 @@ def progress(description: str, total: float, unit: str = "") -> Iterator[Callabl
         disable=log.level > logging.INFO,
     ) as bar:
         yield bar.update
+
+
+@contextmanager
+def timed(timings: dict[str, float], step: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    timings[step] = timings.get(step, 0) + time.perf_counter() - start

@@ -1,5 +1,6 @@
 """report.html: one offline page about one classification."""
 
+from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -15,6 +16,7 @@ from bandwise.data.composite import composite
 from bandwise.data.cube import Cube
 from bandwise.data.labels import Labels
 from bandwise.data.legend import Legend
+from bandwise.data.training_set import TrainingSet
 from bandwise.report import charts, words
 from bandwise.report.figures import image_uri, paint
 from bandwise.report.page import render
@@ -55,12 +57,14 @@ def _split_picture(split: Folds, shape: tuple[int, ...], step: int) -> tuple[Arr
 def write_report(
     folder: Path,
     metrics: dict[str, Any],
-    cube: Cube,
+    cubes: Mapping[str, Cube],
+    data: TrainingSet,
     split: Folds,
     areas: MappedAreas,
     credit: str | None,
 ) -> None:
     """Write report.html beside the map.tif and confidence.tif in `folder`."""
+    (cube,) = cubes.values()
     image, step = composite(cube, LONGEST_SIDE)
     shape, legend, details = image.shape[:2], split.labels.legend, metrics["details"]
     marks, split_legend = _split_picture(split, shape, step)

@@ -1,9 +1,8 @@
 """The main job: train, assess, map and report."""
 
 import json
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from bandwise.assess.area import mapped_areas
-from bandwise.assess.assessment import Assessment
 from bandwise.assess.draws import within_limit
 from bandwise.assess.folds import Folds
-from bandwise.assess.splits import GivenSplit, RandomSplit, parse_split
-from bandwise.data.training_set import TrainingSet
+from bandwise.assess.splits import GivenSplit, parse_split
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, check_outputs, publish
 from bandwise.io.class_map import open_map
@@ -30,18 +27,16 @@ from bandwise.mapping.workspace import workspace
 from bandwise.models.adaptation import adapt
 from bandwise.models.estimator import Estimator
 from bandwise.models.file import save_model
-from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import DEFAULT_MODEL
-from bandwise.progress import log
+from bandwise.progress import log, timed
 from bandwise.report.classification import SPLIT_LEGEND, write_report
-from bandwise.workflows.cross_validate import cross_validate
+from bandwise.workflows.assessing import accuracy_figures, assess_and_fit
 from bandwise.workflows.model import Model
 from bandwise.workflows.preparation import prepare
 from bandwise.workflows.provenance import python_call, versions
 from bandwise.workflows.result import Result
 
-_PAPERS_SPLIT = RandomSplit(0.1)
-_FILES = ("model.safetensors", "metrics.json", "report.html")
+_FILES = ("model.safetensors", "metrics.json", "report.html", "held-out.csv")
 
 
 def classify(
@@ -83,7 +78,7 @@ def classify(
         estimator.options.seed,
     )
 
-    with _timed(timings, "reading"):
+    with timed(timings, "reading"):
         cube, test = open_cube(cube), None
         reading: dict[str, Any] = {"label_field": label_field, "group_field": group_field}
         reading |= {"layer": layer, "unlabelled": unlabelled}
@@ -99,14 +94,14 @@ def classify(
         inputs = [*cube.files, *data.labels.files, *(test.files if test else ())]
         check_outputs(files, inputs, overwrite=overwrite)
 
-    with _timed(timings, "splitting"):
+    with timed(timings, "splitting"):
         dealt = splitter.divide(data, seed)
         log.info(dealt.description)
         folds = dealt if estimator.spec.quick else replace(dealt, masks=dealt.masks[:1])
 
     with workspace(folder / "map.tif") as work:
-        fitted, assessment, random = _assess_and_fit(data, estimator, folds, work.folder, timings)
-        staged = work.staged
+        assessed = assess_and_fit(data, estimator, folds, work.folder, timings)
+        fitted, staged = assessed.fitted, work.staged
         limit = check_memory(budget, cube, fitted, refuse=False)
         mapped = map_to_files(
             cube,
@@ -117,13 +112,12 @@ def classify(
             memory=limit,
         )
         timings |= mapped.timings
-        with _timed(timings, "writing"):
+        with timed(timings, "writing"):
             save_model(fitted, staged / "model.safetensors")
             _write_split(staged / "split.tif", folds)
             areas = mapped_areas(open_map(staged / "map.tif"))
         metrics = {
-            **assessment.to_json(),
-            "random_pixels": random and random.to_json(),
+            **accuracy_figures(assessed, data, {cube: _outputs(staged, probabilities)}, staged),
             "split": dealt.to_json(),
             "model": model,
             "settings": fitted.settings,
@@ -144,16 +138,9 @@ def classify(
         (staged / "metrics.json").write_text(text + "\n", encoding="utf-8")
         dataset = dataset_of(cube)
         credit = f"{dataset.credit}. Terms: {dataset.terms}." if dataset else None
-        write_report(staged, metrics, cube, folds, areas, credit)
+        write_report(staged, metrics, {"map": cube}, data, folds, areas, credit)
         publish(staged, folder, replaces=[file.name for file in files])
     return Result(Model(fitted), metrics, folder)
-
-
-@contextmanager
-def _timed(timings: dict[str, float], step: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    timings[step] = timings.get(step, 0) + time.perf_counter() - start
 
 
 def _outputs(folder: Path, probabilities: bool) -> Outputs:
@@ -170,29 +157,6 @@ def _files_replaced(folder: Path, probabilities: bool) -> list[Path]:
         probabilities |= json.loads((folder / "metrics.json").read_bytes())["probabilities_written"]
     rasters = [*_outputs(folder, probabilities).files, *files_of(folder / "split.tif")]
     return [*rasters, *(folder / name for name in _FILES)]
-
-
-def _assess_and_fit(
-    data: TrainingSet, estimator: Estimator, folds: Folds, work: Path, timings: dict[str, float]
-) -> tuple[FittedModel, Assessment, Assessment | None]:
-    """The model to deliver, its assessment and, beside a spatial one, that on random pixels."""
-    data = replace(data, scene=replace(data.scene))  # What the fits share is freed on return.
-    assessed = estimator.using(checkpoint=work / "fold")
-    if len(folds) and folds.kind in ("random", "given"):
-        models: list[FittedModel] = []
-        with _timed(timings, "assessing"):
-            assessment = cross_validate(data, model=assessed, split=folds, on_fit=models.append)
-        timings["fitting"] = assessment.folds[0].fit_seconds
-        timings["assessing"] -= timings["fitting"]
-        return models[0], assessment, None
-
-    with _timed(timings, "assessing"):
-        assessment, random = cross_validate(data, model=assessed, split=folds), None
-        if len(folds) and estimator.spec.quick:
-            drawn = _PAPERS_SPLIT.draw(folds.labels, folds.gap, estimator.options.seed)
-            random = cross_validate(data, model=assessed, split=drawn) if len(drawn) else None
-    with _timed(timings, "fitting"):
-        return estimator.using(checkpoint=work / "training").fit(data), assessment, random
 
 
 def _write_split(path: Path, split: Folds) -> None:
