@@ -16,6 +16,7 @@ from bandwise.data.composite import composite
 from bandwise.data.cube import Cube
 from bandwise.data.labels import Labels
 from bandwise.data.legend import Legend
+from bandwise.data.scene import Scene
 from bandwise.data.training_set import TrainingSet
 from bandwise.report import charts, words
 from bandwise.report.figures import image_uri, paint
@@ -28,9 +29,9 @@ _SPECTRA_PER_CLASS = 64
 _MOST_CLASSES_IN_MATRIX = 100
 
 
-def _class_spectra(cube: Cube, labels: Labels) -> tuple[Legend, Floats]:
+def _class_spectra(scene: Scene, labels: Labels) -> tuple[Legend, Floats]:
     few = labels.take(draw_per_class(labels.targets, [_SPECTRA_PER_CLASS] * len(labels.legend)))
-    spectra = cube.spectra_at(few.rows, few.columns)[0]
+    spectra = scene.spectra_at(few.rows, few.columns)[0]
     legend = few.legend.only(few.ids)
     return legend, np.array([spectra[few.ids == entry.id].mean(axis=0) for entry in legend])
 
@@ -64,11 +65,16 @@ def write_report(
     credit: str | None,
 ) -> None:
     """Write report.html beside the map.tif and confidence.tif in `folder`."""
-    (cube,) = cubes.values()
+    name, cube = next(iter(cubes.items()))
+    lone = "cubes" not in metrics
+    ids = folder / ("map.tif" if lone else f"maps/{name}.tif")
+    confidence = folder / ("confidence.tif" if lone else f"maps/{name}-confidence.tif")
     image, step = composite(cube, LONGEST_SIDE)
     shape, legend, details = image.shape[:2], split.labels.legend, metrics["details"]
-    marks, split_legend = _split_picture(split, shape, step)
-    spectra_legend, spectra = _class_spectra(cube, split.labels)
+    marks, split_legend = (
+        _split_picture(split, shape, step) if lone else (np.zeros_like(image), SPLIT_LEGEND)
+    )
+    spectra_legend, spectra = _class_spectra(data.scene, split.labels)
     reliability = metrics["reliability"] or details.get("reliability")
     importance, history = details.get("band_importance"), details.get("history")
     page = render(
@@ -85,12 +91,12 @@ def write_report(
         labelled_pixels=np.bincount(split.labels.targets, minlength=len(legend)).tolist(),
         groups=split.labels.groups_per_class.tolist(),
         composite=image_uri(image, photograph=True),
-        map=image_uri(paint(reduced(folder / "map.tif", shape), areas.legend)),
-        confidence=image_uri(shade(reduced(folder / "confidence.tif", shape)), photograph=True),
+        map=image_uri(paint(reduced(ids, shape), areas.legend)),
+        confidence=image_uri(shade(reduced(confidence, shape)), photograph=True),
         split=image_uri(marks),
         split_legend=split_legend,
-        spectra=charts.spectra_chart(spectra, spectra_legend, cube.bands),
-        importance=importance and charts.importance_chart(importance, cube.bands),
+        spectra=charts.spectra_chart(spectra, spectra_legend, data.scene.bands),
+        importance=importance and charts.importance_chart(importance, data.scene.bands),
         reliability=reliability and charts.reliability_chart(reliability),
         curves=history and charts.training_chart(history),
     )

@@ -6,6 +6,7 @@ Metrics = dict[str, Any]
 
 _TESTED_ON = {
     "groups": "ground that the model had not seen",
+    "cubes": "cubes that the model had not seen",
     "blocks": "held-out blocks",
     "random": "randomly drawn pixels",
     "given": "the test labels",
