@@ -2,12 +2,12 @@
 
 import csv
 import io
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from bandwise.assess.metrics import or_none
 from bandwise.report.study.results import Row, Run, StudyResults
+from bandwise.tables import cell
 
 Record = dict[str, Any]
 
@@ -76,18 +76,9 @@ def sweep_records(results: StudyResults) -> list[Record]:
     ]
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, dict | bool):
-        return json.dumps(value)
-    # A spreadsheet would run such text as a formula.
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return value
-
-
 def to_csv(records: list[Record]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(records[0])
-    writer.writerows(map(_cell, record.values()) for record in records)
+    writer.writerows(map(cell, record.values()) for record in records)
     return text.getvalue()
