@@ -56,6 +56,19 @@ def test_the_file_names_its_classes_and_ignores_dropped_bands(tmp_path):
     assert_same_map(path, model, cube)
 
 
+def test_every_step_of_preparation_is_in_the_file(tmp_path):
+    cube, labels = scene()
+    steps = ["smooth", "continuum-removal", "absorbance", "derivative", "snv"]
+    cube = np.abs(cube)
+    model = bandwise.fit(
+        bandwise.open_cube(cube, exclude="8-10"), labels, "mlp", prepare=steps, epochs=1
+    )
+    cube[3, 3, :6], cube[4, 4, 2], cube[5, 5] = -0.1, 0, np.nan
+    path = export(model, tmp_path / "model.onnx")
+    assert opened(path)[1]["prepare"] == steps
+    assert_same_map(path, model, cube)
+
+
 def test_a_model_that_is_no_network_is_refused_by_name(cli, tmp_path):
     bandwise.fit(*scene(), "svm", C=1, gamma=0.1).save(tmp_path / "model.safetensors")
     outcome = cli("export", tmp_path / "model.safetensors", "--out", tmp_path / "model.onnx")

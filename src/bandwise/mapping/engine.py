@@ -241,7 +241,7 @@ def map_to_arrays(
 ) -> Mapped:
     """Map a whole cube into arrays. `memory` bounds the working space, in bytes, beside them."""
     check_tile_size(tile_size)
-    cube = matched(cube, fitted.bands)
+    cube = fitted.preparation.cube(matched(cube, fitted.bands))
     room = memory or DEFAULT_MEMORY // 2
     tiling = choose_tiling(cube, fitted.classifier, len(fitted.legend), room, tile_size=tile_size)
     whole = _blank(fitted, cube.grid.shape, probabilities)

@@ -45,11 +45,12 @@ class Adaptation:
     warning: str | None = None
 
     def apply(self, cube: Cube, fitted: FittedModel) -> tuple[Cube, FittedModel]:
-        """To a cube as it was opened. It comes back with the model's bands."""
+        """To a cube as it was opened. It comes back as the classifier reads it."""
         cube = matched(cube, fitted.bands)
         if self.cautious:
             fitted = replace(fitted, classifier=fitted.classifier.for_unfamiliar_cube())
-        return cube.then(self.correction) if self.correction else cube, fitted
+        cube = cube.then(self.correction) if self.correction else cube
+        return fitted.preparation.cube(cube), fitted
 
     def report(self) -> list[str]:
         """Log the notes and any warning, and give them."""
@@ -77,7 +78,7 @@ def adapt(cube: Cube, fitted: FittedModel, mode: str = "auto") -> Adaptation:
     if kept is None:
         share, remedy = _share_near_band_means(sample, fitted), _REFIT
     else:
-        space = kept.by_shape if fitted.classifier.withstands_brightness else kept.as_measured
+        space = kept.by_shape if fitted.withstands_brightness else kept.as_measured
         share, remedy = familiar_share(sample, space, None), _CHECK
         if mode == "auto" and not trained:
             alignment = Alignment(kept, fitted.bands.used)

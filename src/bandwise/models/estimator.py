@@ -11,6 +11,7 @@ from bandwise.data.labels import Labels
 from bandwise.data.training_pixels import TrainingPixels
 from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
+from bandwise.features.preparation import Preparation, Prepare, parse_steps
 from bandwise.light.kept import KeptSpectra
 from bandwise.models.contract import FitOptions, ModelSpec, PixelScorer
 from bandwise.models.fitted import FittedModel
@@ -33,12 +34,16 @@ class Estimator:
     spec: ModelSpec
     settings: Settings
     options: FitOptions
+    prepare: tuple[str, ...] = ()
+    """The steps that spectra go through before the model sees them."""
 
     @classmethod
-    def named(cls, name: str, settings: Mapping[str, Any], **options: Any) -> "Estimator":
+    def named(
+        cls, name: str, settings: Mapping[str, Any], *, prepare: Prepare = None, **options: Any
+    ) -> "Estimator":
         """`options` are those of `FitOptions`. A mistake in any of them is refused here."""
-        spec = model_spec(name)
-        return cls(spec, spec.settings.parse(name, settings), FitOptions(**options))
+        spec, steps = model_spec(name), parse_steps(prepare)
+        return cls(spec, spec.settings.parse(name, settings), FitOptions(**options), steps)
 
     def using(self, **options: Any) -> "Estimator":
         return replace(self, options=replace(self.options, **options))
@@ -56,7 +61,8 @@ class Estimator:
             known = np.isin(validation.ids, legend.ids)
             validation = replace(validation.take(known), legend=legend)
         data = TrainingSet(scene, replace(labels, legend=legend), validation)
-        fit = self.spec.fit(data, self.settings, self.options)
+        prepared = Preparation(self.prepare, scene.bands).scene(scene)
+        fit = self.spec.fit(replace(data, scene=prepared), self.settings, self.options)
         model = FittedModel(
             name=self.spec.name,
             classifier=fit.classifier,
@@ -72,5 +78,6 @@ class Estimator:
             band_means=scene.statistics.mean,
             band_deviations=np.sqrt(np.diag(scene.statistics.covariance)),
             kept=KeptSpectra.of(data),
+            prepare=self.prepare,
         )
         return model, fit.scorer

@@ -17,6 +17,7 @@ from bandwise.data.bands import BandSet
 from bandwise.data.legend import Legend
 from bandwise.data.training_pixels import TrainingPixels
 from bandwise.errors import BandwiseError
+from bandwise.features.preparation import parse_steps
 from bandwise.files import PathLike, atomic
 from bandwise.light.kept import UNLABELLED, KeptSpectra
 from bandwise.models.array_checks import FLOAT, StoredArrays, require
@@ -24,7 +25,9 @@ from bandwise.models.contract import State
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import model_spec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_SINCE_FORMAT_3 = {"prepare"}
+"""Keys that an older reader would pass over, and so map wrongly. A file with none has format 2."""
 
 
 def _contents(model: FittedModel) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -46,6 +49,8 @@ def _contents(model: FittedModel) -> tuple[dict[str, Any], dict[str, Array]]:
         "training_pixels": [record.to_json() for record in model.training_pixels],
         "state": state.values,
     }
+    if model.prepare:
+        description["prepare"] = model.prepare
     # safetensors copies an array's buffer as it lies, whatever its strides.
     return description, {name: np.asarray(array, order="C") for name, array in arrays.items()}
 
@@ -62,7 +67,7 @@ def _tensors_and_header(model: FittedModel) -> tuple[dict[str, Array], dict[str,
     text = json.dumps(description | {"details": model.details})
     return arrays, {
         "format": "bandwise-model",
-        "format_version": str(FORMAT_VERSION),
+        "format_version": str(FORMAT_VERSION if _SINCE_FORMAT_3 & description.keys() else 2),
         "written_by": __version__,
         "model": text,
         "crc32": _checksum(text, arrays),
@@ -167,6 +172,7 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
             band_means=means,
             band_deviations=deviations,
             kept=kept,
+            prepare=parse_steps(stored.get("prepare")),
         )
         _check_agreement(model)
         return model

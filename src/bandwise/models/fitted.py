@@ -1,7 +1,7 @@
 """A fitted model, with all that mapping another cube needs."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from bandwise.data.labels import Labels
 from bandwise.data.legend import Legend
 from bandwise.data.scene import Scene
 from bandwise.data.training_pixels import TrainingPixels
+from bandwise.features.preparation import Preparation
 from bandwise.light.kept import KeptSpectra
 from bandwise.models.contract import DEFAULT_MEMORY, Classifier, PixelScorer
 from bandwise.models.neighbourhoods import affordable_side, score_pixels
@@ -33,6 +34,16 @@ class FittedModel:
     band_deviations: Floats
     kept: KeptSpectra | None = None
     """A file of format 1 has none."""
+    prepare: tuple[str, ...] = ()
+    """The steps between a cube and the classifier. The spectra above are from before them."""
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        return Preparation(self.prepare, self.bands)
+
+    @property
+    def withstands_brightness(self) -> bool:
+        return self.classifier.withstands_brightness or self.preparation.removes_brightness
 
     @property
     def training_count(self) -> int:
@@ -51,7 +62,7 @@ class FittedModel:
         """
         if scorer is None:
             side = affordable_side(self.classifier, memory)
-            scorer = partial(score_pixels, self.classifier, scene, side)
+            scorer = partial(score_pixels, self.classifier, self.preparation.scene(scene), side)
         classes, confidence = np.empty(len(pixels), np.int32), np.empty(len(pixels), np.float32)
         for members, scores in scorer(pixels.rows, pixels.columns):
             classes[members], confidence[members] = scores.classes, scores.confidence

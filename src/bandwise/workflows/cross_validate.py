@@ -10,11 +10,12 @@ from bandwise.assess.controls import position_only
 from bandwise.assess.folds import Folds
 from bandwise.assess.splits import Split, parse_split
 from bandwise.data.training_set import TrainingSet
+from bandwise.features.preparation import Prepare
 from bandwise.models.estimator import Estimator
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import DEFAULT_MODEL
 from bandwise.progress import progress
-from bandwise.workflows.preparation import prepare
+from bandwise.workflows import preparation
 
 
 def cross_validate(
@@ -24,6 +25,7 @@ def cross_validate(
     *,
     split: str | Split | Folds = "spatial",
     gap: int | None = None,
+    prepare: Prepare = None,
     seed: int = 0,
     device: str = "auto",
     memory: str | int | None = None,
@@ -32,15 +34,15 @@ def cross_validate(
 ) -> Assessment:
     """Assess a model on labels that it was not fitted on. It runs every fold, and writes nothing.
 
-    `cubes`, `labels` and the settings are those of `fit`, and `split` and `gap` those of
-    `classify`. `on_fit` is given each fold's model, which is not otherwise kept.
+    `cubes`, `labels`, `prepare` and the settings are those of `fit`, and `split` and `gap` those
+    of `classify`. `on_fit` is given each fold's model, which is not otherwise kept.
     """
     split = parse_split(split, gap) if isinstance(split, str) else split
     if isinstance(model, Estimator) and isinstance(cubes, TrainingSet):
         data, estimator = cubes, model
     else:
-        estimator = Estimator.named(str(model), settings, seed=seed, device=device)
-        data, estimator = prepare(cubes, labels, estimator, memory)
+        estimator = Estimator.named(str(model), settings, prepare=prepare, seed=seed, device=device)
+        data, estimator = preparation.prepare(cubes, labels, estimator, memory)
     options, results = estimator.options, []
     folds = split if isinstance(split, Folds) else split.divide(data, options.seed)
     with progress("Assessing", len(folds), "folds") as advance:

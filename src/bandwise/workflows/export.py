@@ -22,6 +22,7 @@ from bandwise.models.file import read_model
 from bandwise.models.fitted import FittedModel
 from bandwise.models.network_classifier import NetworkClassifier
 from bandwise.models.plugins import load_plugins
+from bandwise.models.traced_preparation import traced
 from bandwise.progress import log
 from bandwise.quiet import ignoring_warnings
 
@@ -45,6 +46,7 @@ class _Pipeline(nn.Module):
         super().__init__()
         projection = classifier.projection
         self.network, self.halo = classifier.module, classifier.halo
+        self.prepare = traced(fitted.preparation)
         self.unit_range, self.nodata = projection.unit_range, fitted.legend.nodata
         self.register_buffer("used", torch.tensor(fitted.bands.used))
         self.register_buffer("centre", torch.tensor(projection.centre, dtype=torch.float32))
@@ -63,7 +65,7 @@ class _Pipeline(nn.Module):
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         spectra = patches.index_select(1, self.used).permute(0, 2, 3, 1)
         valid = self._valid(spectra)
-        centred = torch.where(valid, spectra - self.centre, 0)
+        centred = torch.where(valid, self.prepare(spectra) - self.centre, 0)
         features = centred @ self.weights if self.weights.ndim == 2 else centred * self.weights
         if self.unit_range:
             features = features - features.amin(3, keepdim=True)
@@ -85,6 +87,7 @@ def _metadata(fitted: FittedModel, classifier: NetworkClassifier) -> dict[str, s
         "used_bands": fitted.bands.used,
         "wavelengths_nm": fitted.bands.wavelengths_nm,
         "scale": fitted.bands.scale,
+        "prepare": fitted.prepare,
         "patch": classifier.patch,
         "padding": classifier.padding,
         "bandwise_version": __version__,
@@ -111,7 +114,7 @@ def _own_probabilities(fitted: FittedModel, classifier: NetworkClassifier, patch
     if not valid[classifier.halo, classifier.halo]:
         return np.full(len(fitted.legend), np.nan)
     features = np.zeros((*valid.shape, classifier.projection.features), np.float32)
-    features[valid] = classifier.project(spectra[valid])
+    features[valid] = classifier.project(fitted.preparation.apply(spectra[valid]))
     return classifier.score(features, valid, np.ones((1, 1), bool)).probabilities.ravel()
 
 

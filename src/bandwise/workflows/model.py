@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bandwise.arrays import Floats, Integers
+from bandwise.features.preparation import Prepare
 from bandwise.files import PathLike
 from bandwise.io.open_cube import open_cube
 from bandwise.mapping.engine import Mapped, map_to_arrays
@@ -13,7 +14,7 @@ from bandwise.models.estimator import Estimator
 from bandwise.models.file import model_bytes, model_from_bytes, read_model, save_model
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import DEFAULT_MODEL
-from bandwise.workflows.preparation import prepare
+from bandwise.workflows import preparation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,6 +49,11 @@ class Model:
     def settings(self) -> dict[str, Any]:
         """Every setting as used, with the values that fitting chose."""
         return self.fitted.settings
+
+    @property
+    def prepare(self) -> tuple[str, ...]:
+        """The steps that it applies to every cube's spectra, in order."""
+        return self.fitted.prepare
 
     @property
     def details(self) -> dict[str, Any]:
@@ -131,6 +137,7 @@ def fit(
     labels: Any = None,
     model: str = DEFAULT_MODEL,
     *,
+    prepare: Prepare = None,
     seed: int = 0,
     device: str = "auto",
     memory: str | int | None = None,
@@ -141,12 +148,15 @@ def fit(
 
     `cube` is anything that `open_cube` takes, or a list of such. `labels` is anything that
     `read_labels` takes: one source for all the cubes, or a list with one for each.
+    `prepare` names steps for the spectra, such as "smooth,snv", which the model then keeps.
     A network keeps its progress in the `checkpoint` file, and continues from it.
     Other keywords are the model's settings, such as `epochs=50`.
     """
     resume = None if checkpoint is None else Path(checkpoint)
-    estimator = Estimator.named(model, settings, seed=seed, device=device, checkpoint=resume)
-    data, estimator = prepare(cube, labels, estimator, memory)
+    estimator = Estimator.named(
+        model, settings, prepare=prepare, seed=seed, device=device, checkpoint=resume
+    )
+    data, estimator = preparation.prepare(cube, labels, estimator, memory)
     return Model(estimator.fit(data))
 
 
