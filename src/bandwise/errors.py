@@ -10,6 +10,10 @@ class BandwiseError(ValueError):
     """A problem that the user can mend. The message names the file, the cause and the remedy."""
 
 
+class OffImageError(BandwiseError):
+    """None of a file's labels lies on an image's data. In a campaign, that is no mistake."""
+
+
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> BandwiseError:
     """The refusal of a mistyped name, with the nearest valid ones."""
     spelled = {choice.lower(): choice for choice in valid}

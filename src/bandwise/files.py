@@ -11,9 +11,15 @@ from bandwise.errors import BandwiseError
 PathLike = str | os.PathLike[str]
 
 
+def _identity(path: Path) -> tuple[int, int]:
+    """What `Path.samefile` compares."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], *, overwrite: bool) -> None:
     """Refuse, before any work, outputs that would destroy something or cannot be written."""
-    sources = [source for source in inputs if source.exists()]
+    sources = {_identity(source) for source in inputs if source.exists()}
     for output in outputs:
         if not output.exists():
             folder = next(parent for parent in output.absolute().parents if parent.exists())
@@ -22,7 +28,7 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], *, overwrite:
                     f"Cannot write {output}: {folder} is not a writable folder. "
                     "Choose another --out."
                 )
-        elif any(output.samefile(source) for source in sources):
+        elif _identity(output) in sources:
             raise BandwiseError(f"{output} is one of the inputs. Choose another --out.")
         elif output.is_dir():
             raise BandwiseError(f"{output} is a folder, and a file must go there. Move it away.")
@@ -43,19 +49,19 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def publish(staged: Path, folder: Path, replaces: Iterable[str] = ()) -> None:
-    """Move the files in `staged` into `folder` as a set: no new one stands beside an old one.
+    """Move all that is in `staged` into `folder` as a set: no new one stands beside an old one.
 
     `replaces` names further old files, such as sidecars, that the new set makes stale.
     If a move fails, the old set is put back.
     """
-    names = sorted(file.name for file in staged.iterdir() if file.is_file())
+    names = sorted(str(file.relative_to(staged)) for file in staged.rglob("*") if file.is_file())
     previous = staged / "previous"
-    previous.mkdir(exist_ok=True)
     old = [name for name in {*names, *replaces} if (folder / name).is_file()]
     moves = [(folder / name, previous / name) for name in old]
     moves += [(staged / name, folder / name) for name in names]
     try:
         for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
             source.replace(target)
     except BaseException:
         for source, target in reversed(moves):

@@ -11,6 +11,7 @@ from sklearn import metrics
 from statsmodels.stats.contingency_tables import mcnemar
 
 from bandwise import BandwiseError, open_cube, read_labels
+from bandwise.data.fingerprint import fingerprint
 from bandwise.data.legend import Legend
 from bandwise.data.training_pixels import TrainingPixels
 from bandwise.io.class_map import map_tags
@@ -34,7 +35,11 @@ def write_map(path, values, training=None, transform=UTM):
     trained = labels and TrainingPixels(GRID, labels.flat, "", labels.ids)
     legend = LEGEND if training is None else Legend.of(LEGEND.ids)
     return write_raster(
-        path, values, transform, nodata=0, tags=map_tags(legend, [trained] if trained else [], cube)
+        path,
+        values,
+        transform,
+        nodata=0,
+        tags=map_tags(legend, [trained] if trained else [], cube.grid, fingerprint(cube.source)),
     )
 
 

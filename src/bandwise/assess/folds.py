@@ -19,7 +19,7 @@ class Fold(NamedTuple):
 class Folds:
     """Held as masks over one table of labels, so that more folds take little more memory."""
 
-    kind: Literal["groups", "blocks", "random", "given"]
+    kind: Literal["groups", "blocks", "cubes", "random", "given"]
     labels: Labels
     """Its groups are the units that intervals resample."""
     training_groups: Integers

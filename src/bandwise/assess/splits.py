@@ -164,11 +164,13 @@ class GivenSplit(Split):
 
 
 def parse_split(text: str, gap: int | None = None) -> Split:
-    """`spatial`, `spatial:5` (folds), `random:10%`, or `random:10` (pixels per class)."""
+    """`spatial`, `cube`, either with `:5` (folds), `random:10%` or `random:10` (per class)."""
     tidy = "".join(text.lower().split())
-    if match := re.fullmatch(r"spatial(?::(\d{1,9}))?", tidy):
-        if 2 <= (folds := int(match[1] or 5)) <= MOST_FOLDS:
-            return SpatialSplit(folds, gap=gap)
+    if match := re.fullmatch(r"(spatial|cube)(?::(\d{1,9}))?", tidy):
+        from bandwise.assess.cube_split import CubeSplit
+
+        if 2 <= (folds := int(match[2] or 5)) <= MOST_FOLDS:
+            return (CubeSplit if match[1] == "cube" else SpatialSplit)(folds, gap=gap)
     elif match := re.fullmatch(r"random:(\d*\.?\d+)%", tidy):
         if 0 < float(match[1]) < 100:
             return RandomSplit(float(match[1]) / 100, gap=gap)
@@ -176,7 +178,7 @@ def parse_split(text: str, gap: int | None = None) -> Split:
         return RandomSplit(int(match[1]), gap=gap)
     raise BandwiseError(
         f"Cannot use the split {text!r}. Write spatial, spatial:5 (2 to {MOST_FOLDS} folds), "
-        "random:10% (above 0 and below 100) or random:10 (pixels per class)."
+        "cube, cube:5, random:10% (above 0 and below 100) or random:10 (pixels per class)."
     )
 
 

@@ -49,7 +49,7 @@ def _compact(values: Array) -> Array:
 
 
 class Conversion:
-    """Selects stored bands and applies the file's own scale, then the steps, to give `count`."""
+    """Selects stored bands, then applies the scale, any references and the steps."""
 
     def __init__(
         self, source: Source, selected: Sequence[int], steps: Sequence[Step], count: int
@@ -60,6 +60,7 @@ class Conversion:
             np.broadcast_to(values, source.shape[2])[self._bands].astype(np.float32)
             for values in (source.scales, source.offsets)
         )
+        self._references = source.references
         self._scales = scales if (scales != 1).any() else None
         self._offsets = offsets if offsets.any() else None
 
@@ -106,6 +107,8 @@ class Conversion:
             spectra *= self._scales
         if self._offsets is not None:
             spectra += self._offsets
+        if self._references:
+            self._references.apply(spectra, places[1][0], self._bands)
         for step in self._steps:
             spectra = step(spectra, *places)
         if spectra is not out:

@@ -41,6 +41,8 @@ class Labels:
     audit: Audit = field(default_factory=Audit)
     named_groups: bool = False
     """Whether the user named the groups, such as specimens or sites. Those are never divided."""
+    group_names: tuple[str, ...] = ()
+    """Of the groups numbered from 0. A name means the same group in another cube's labels."""
 
     def __len__(self) -> int:
         return len(self.ids)

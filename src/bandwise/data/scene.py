@@ -68,9 +68,13 @@ class Scene:
     def statistics(self) -> Statistics:
         return Statistics.merged([statistics(cube) for cube in self.cubes])
 
+    def cube_numbers(self, rows: Integers) -> Integers:
+        """The position in `cubes` of the cube that holds each row."""
+        return np.searchsorted(self.tops, rows, side="right") - 1
+
     def by_cube(self, rows: Integers) -> Iterator[tuple[Cube, int, Integers]]:
         """Each cube that holds some of these rows, with its top and which of them it holds."""
-        owners = np.searchsorted(self.tops, rows, side="right") - 1
+        owners = self.cube_numbers(rows)
         order = np.argsort(owners, kind="stable")
         for members in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
             if len(members):

@@ -11,7 +11,7 @@ from bandwise.data.sampling import gather, lattices
 from bandwise.data.source import Source
 from bandwise.data.validity import HUGE, filled, missing, plausible_size, valid_pixels
 from bandwise.errors import BandwiseError
-from bandwise.memo import once_each
+from bandwise.memo import once_each, once_each_within
 
 _EXACT_VALUES = 1 << 23
 _SAMPLE_VALUES = 1 << 21
@@ -19,6 +19,8 @@ _MOST_SEARCHED_VALUES = 1 << 34
 _MOST_PIXELS = 1 << 16
 _ENOUGH_PIXELS = 1024
 _RARE = 0.002
+_KEPT_BYTES = 1 << 28
+"""Of the samples of all open cubes. Those past it are read again when they are needed."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,7 @@ def _without_spikes(result: Screening, bands: Integers) -> Screening:
     )
 
 
-@once_each
+@once_each_within(_KEPT_BYTES, lambda found: found.pixels.nbytes + found.places.nbytes)
 def screen(source: Source) -> Screening:
     """Look at all of a small cube, and at a sample of a large one.
 
@@ -225,8 +227,13 @@ def screen(source: Source) -> Screening:
 def units(source: Source, bands: Integers) -> tuple[float, float]:
     """These bands' declared scale factor, and the typical size of a scaled value."""
     scales = np.broadcast_to(source.scales, source.shape[2])[bands]
-    pixels = screen(source).pixels
-    values = pixels[:: len(pixels) // 256 + 1, bands] * scales
+    screening = screen(source)
+    some = slice(None, None, len(screening.pixels) // 256 + 1)
+    values = screening.pixels[some, bands] * scales
+    if source.references:
+        values = values + np.broadcast_to(source.offsets, source.shape[2])[bands]
+        source.references.apply(values[None], screening.places[some, 1], bands)
+        scales = np.ones(1)
     return float(np.median(scales)), float(np.median(np.abs(values)))
 
 

@@ -11,6 +11,7 @@ from affine import Affine
 
 from bandwise.arrays import Array, Floats, Mask
 from bandwise.data.grid import Grid, Window
+from bandwise.data.references import References
 from bandwise.errors import BandwiseError
 
 MAX_BANDS = 10_000
@@ -44,6 +45,8 @@ class Source:
     scales: Floats | float = 1.0
     """A value means `stored * scale + offset`; each is one number, or one per band."""
     offsets: Floats | float = 0.0
+    references: References | None = None
+    """They apply after the scale and the offset."""
     areas: tuple[Area, ...] = ()
     """A pixel outside any of these has no data."""
     notes: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ import numpy as np
 
 from bandwise.arrays import Integers, Mask
 from bandwise.data import coordinates
+from bandwise.data.footprints import may_overlap
 from bandwise.data.grid import Grid
 from bandwise.data.labels import Labels
 
@@ -67,6 +68,8 @@ def pixels_under(
         return record.grid.shape == grid.shape and record.fingerprint == fingerprint
 
     records = list(filter(concerns, records))
+    if len(records) > 1 and grid.transform is not None:
+        records = [record for record in records if may_overlap(record.grid, grid)]
     if len(records) < 2:
         return next(iter(records), None)
     flats, ids = [], []

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
 
 import numpy as np
 
 from bandwise.arrays import Integers
 from bandwise.data import coordinates
 from bandwise.data.cube import Cube
+from bandwise.data.footprints import meeting_pairs
+from bandwise.data.grid import Grid
 from bandwise.data.groups import joined_groups
 from bandwise.data.labels import Audit, Labels
 from bandwise.data.matching import recoded
@@ -44,18 +45,32 @@ class TrainingSet:
 
     def joined_across_cubes(self, groups: Integers) -> Integers:
         """The groups of `labels`, with those that hold the same ground in two cubes made one."""
-        placed = [part for part in self.by_cube(self.labels) if part[0].grid.transform is not None]
-        links = [np.empty((2, 0), np.int64)]
-        for (_, ours, own), (_, theirs, other) in permutations(placed, 2):
-            rows, columns, inside = coordinates.carry(
-                ours.rows, ours.columns, ours.grid, theirs.grid
-            )
-            flat = rows * theirs.grid.columns + columns
-            found = np.searchsorted(theirs.flat, flat) % len(theirs)
-            same = theirs.flat[found] == flat
-            links.append(np.stack([own[inside][same], other[found[same]]]))
-        pairs = np.hstack(links)
+        pairs = self.same_ground(self.labels)
         return joined_groups(groups, *pairs) if pairs.size else groups
+
+    def same_ground(self, labels: Labels) -> Integers:
+        """Pairs (2, n) of these pixels, enough to link all that show one place in several cubes."""
+        by_grid: dict[Grid, list[Integers]] = {}
+        if len(self.scene.cubes) > 1:
+            for cube, own, members in self.by_cube(labels):
+                if cube.grid.transform is not None:
+                    by_grid.setdefault(cube.grid, []).append(np.stack([own.flat, members]))
+        grids, places, links = list(by_grid), [], [np.empty((2, 0), np.int64)]
+        for parts in by_grid.values():
+            flat, members = np.hstack(parts)
+            flat, first, twins = np.unique(flat, return_index=True, return_inverse=True)
+            places.append((flat, members[first]))
+            if len(parts) > 1:
+                links.append(np.stack([members, members[first][twins]]))
+        for one, other in meeting_pairs(grids):
+            (ours, own), (theirs, members) = places[one], places[other]
+            down, across = np.divmod(ours, grids[one].columns)
+            rows, columns, inside = coordinates.carry(down, across, grids[one], grids[other])
+            flat = rows * grids[other].columns + columns
+            found = np.searchsorted(theirs, flat) % len(theirs)
+            same = theirs[found] == flat
+            links.append(np.stack([own[inside][same], members[found[same]]]))
+        return np.hstack(links)
 
 
 def _stacked(scene: Scene, parts: Sequence[Labels]) -> Labels:

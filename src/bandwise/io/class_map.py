@@ -12,8 +12,6 @@ from pathlib import Path
 import numpy as np
 
 from bandwise.arrays import Array, Integers
-from bandwise.data.cube import Cube
-from bandwise.data.fingerprint import fingerprint
 from bandwise.data.grid import Grid, Window
 from bandwise.data.legend import MAX_CLASSES, Legend
 from bandwise.data.matching import means_no_data
@@ -34,9 +32,11 @@ _KEPT_RUNS = 2**24
 _SMALL = (np.uint8, np.uint16)
 
 
-def map_tags(legend: Legend, records: Sequence[TrainingPixels], cube: Cube) -> dict[str, str]:
-    """Tags for the map of `cube`, fit for a GeoTIFF, an ENVI header or a PNG's text chunks."""
-    trained = pixels_under(records, cube.grid, fingerprint(cube.source))
+def map_tags(
+    legend: Legend, records: Sequence[TrainingPixels], grid: Grid, fingerprint: str
+) -> dict[str, str]:
+    """Tags for the map of a cube with this grid and fingerprint, fit for any format of map."""
+    trained = pixels_under(records, grid, fingerprint)
     record = {
         "version": _VERSION,
         "legend": legend.to_json(),

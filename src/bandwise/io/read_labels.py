@@ -1,6 +1,7 @@
 """Labels from any source, laid on a cube's grid and audited."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from bandwise.data.cube import Cube
 from bandwise.data.grid import Grid
 from bandwise.data.labels import Labels
 from bandwise.data.matching import listed, recoded
-from bandwise.errors import BandwiseError
+from bandwise.errors import BandwiseError, OffImageError
+from bandwise.io.labels.features import Features
 from bandwise.io.labels.id_raster import IdRaster
 from bandwise.io.labels.raster_labels import raster_labels
 from bandwise.io.labels.sources import open_source
@@ -41,28 +43,67 @@ def read_labels(
         from bandwise.io.open_cube import open_cube
 
         cube = open_cube(cube)
-    grid = cube if isinstance(cube, Grid) else cube.grid
-    source = labels_of_dataset(source, cube) or source
-    if isinstance(source, Labels):
-        if source.grid.shape != grid.shape or coordinates.offset(source.grid, grid) != (0, 0):
-            raise BandwiseError(
-                f"{source.name} was read for another grid. Read the file again for this image."
-            )
-        return _without_nodata(replace(source, grid=grid), cube)
+    (labels,) = read_labels_over(source, [cube], label_field, group_field, layer, unlabelled, room)
+    assert labels is not None
+    return labels
 
+
+def read_labels_over(
+    source: Any,
+    images: Sequence[Cube | Grid],
+    label_field: str | None = None,
+    group_field: str | None = None,
+    layer: str | None = None,
+    unlabelled: str | float | None = None,
+    room: float = math.inf,
+) -> list[Labels | None]:
+    """One source's labels on each image, or None. A group has one number in all of them."""
+    grids = [image if isinstance(image, Grid) else image.grid for image in images]
+    source = labels_of_dataset(source, images[0]) or source
     blanks = None if unlabelled is None else [text.strip() for text in str(unlabelled).split(",")]
     if blanks is not None and [text.lower() for text in blanks] == ["none"]:
         blanks = []
-    opened = open_source(source, grid, layer)
-    if isinstance(opened, IdRaster):
-        if group_field is not None:
-            raise BandwiseError(
-                f"{opened.name} is a raster, which has no fields. Leave out --group-field."
-            )
-        return _without_nodata(raster_labels(opened, grid, blanks, room), cube)
-    from bandwise.io.labels.feature_labels import feature_labels
+    opened = source if isinstance(source, Labels) else open_source(source, grids[0], layer)
+    if isinstance(opened, Features):
+        from bandwise.io.labels.feature_labels import feature_labels
 
-    return feature_labels(opened, cube, label_field, group_field, blanks or [], room)
+        return feature_labels(opened, images, label_field, group_field, blanks or [], room)
+    if group_field is not None and isinstance(opened, IdRaster):
+        raise BandwiseError(
+            f"{opened.name} is a raster, which has no fields. Leave out --group-field."
+        )
+    if opened.grid.transform is None and len({grid.transform for grid in grids}) > 1:
+        raise BandwiseError(
+            f"{opened.name} has no georeference, and the cubes lie in different places. "
+            "Georeference it, or give each cube its own labels in a manifest."
+        )
+
+    found: list[Labels | None] = []
+    misses, taken = [], 0
+    for image, grid in zip(images, grids, strict=True):
+        try:
+            if isinstance(opened, Labels):
+                labels = _on_own_grid(opened, grid)
+            else:
+                labels = raster_labels(opened, grid, blanks, room)
+            if grid != grids[0]:
+                labels = replace(labels, groups=labels.groups + np.int32(taken))
+            taken = max(taken, int(labels.groups.max(initial=0)) + 1)
+            found.append(_without_nodata(labels, image))
+        except OffImageError as error:
+            found.append(None)
+            misses.append(error)
+    if len(misses) == len(images):
+        raise misses[0]
+    return found
+
+
+def _on_own_grid(labels: Labels, grid: Grid) -> Labels:
+    if labels.grid.shape != grid.shape or coordinates.offset(labels.grid, grid) != (0, 0):
+        raise BandwiseError(
+            f"{labels.name} was read for another grid. Read the file again for this image."
+        )
+    return replace(labels, grid=grid)
 
 
 def labels_of_dataset(source: Any, cube: Cube | Grid) -> Labels | None:
@@ -92,11 +133,11 @@ def pair_labels(train: Labels, test: Labels) -> tuple[Labels, Labels]:
 
 def _without_nodata(labels: Labels, image: Cube | Grid) -> Labels:
     if not len(labels):
-        raise BandwiseError(f"{labels.name} labels no pixel of the image. {labels.audit.notes[0]}")
+        raise OffImageError(f"{labels.name} labels no pixel of the image. {labels.audit.notes[0]}")
     if (valid := on_valid_data(image, labels.rows, labels.columns)).all():
         return labels
     if not valid.any():
-        raise BandwiseError(
+        raise OffImageError(
             f"Every label in {labels.name} lies where the image has no data. "
             "Check that the two belong together, and any --mask."
         )

@@ -166,7 +166,7 @@ def _write_outputs(
         partial(store.read, "ids"),
         ("class",),
         legend.with_unknown.classes,
-        map_tags(legend, fitted.training_pixels, cube),
+        map_tags(legend, fitted.training_pixels, grid, fingerprint(cube.source)),
     )
     with ExitStack() as stack:
         if min_pixels > 1:

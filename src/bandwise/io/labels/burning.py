@@ -12,7 +12,7 @@ from bandwise.data import coordinates
 from bandwise.data.grid import Grid
 from bandwise.data.legend import MAX_LABELLED_PIXELS
 from bandwise.data.regions import ranges
-from bandwise.errors import BandwiseError
+from bandwise.errors import BandwiseError, OffImageError
 from bandwise.io.labels.features import Features
 from bandwise.io.labels.memory import BYTES_PER_RUN, reading_memory, require_room
 
@@ -34,16 +34,26 @@ class Burnt:
     notes: tuple[str, ...]
 
 
-def burn(features: Features, grid: Grid, room: float = math.inf) -> Burnt:
-    """A polygon covers the pixels whose centres it holds; a point or line, those it falls in."""
+def burn(
+    features: Features, grid: Grid, room: float = math.inf, chosen: Mask | None = None
+) -> Burnt:
+    """A polygon covers the pixels whose centres it holds; a point or line, those it falls in.
+
+    Features that are not `chosen` count as off the image.
+    """
     geometries = features.geometries
     vertices, owners = shapely.get_coordinates(geometries, return_index=True)
     shapeless = np.bincount(owners, minlength=len(geometries)) == 0
     if shapeless.all():
         raise BandwiseError(f"{features.name} holds no feature with a position. Check the file.")
     x, y, notes = _in_pixels(features, vertices[:, 0], vertices[:, 1], grid)
-    lost = np.zeros(len(geometries), bool)
+    lost = np.zeros(len(geometries), bool) if chosen is None else ~chosen
     lost[owners[~(np.abs(x) + np.abs(y) < 1e15)]] = True
+    # A survey's file holds many features that lie beside this image, and they need no more work.
+    for beyond in (x < 0, x > grid.columns, y < 0, y > grid.rows):
+        lost |= np.bincount(owners[~beyond], minlength=len(geometries)) == 0
+    if lost.all():
+        raise OffImageError(_off_image(features, vertices, grid))
     drawn = np.flatnonzero(~lost & ~shapeless)
     placed = np.column_stack([x, y])[~lost[owners]]
 
@@ -72,7 +82,7 @@ def burn(features: Features, grid: Grid, room: float = math.inf) -> Burnt:
     covering, rows, starts, lengths = np.concatenate(runs, axis=1)
     on_image[covering] = True
     if not on_image.any():
-        raise BandwiseError(_off_image(features, vertices, grid))
+        raise OffImageError(_off_image(features, vertices, grid))
     return Burnt(covering, rows, starts, lengths, shapeless, on_image, repaired, notes)
 
 

@@ -16,7 +16,7 @@ from bandwise.io.labels.features import Features
 
 DESIGN_FIELDS = ("stratum", "n_pixels", "n_drawn", "pixel_row", "pixel_col")
 """The attributes in which a drawn sample records its design."""
-_NEVER_CLASS = {*DESIGN_FIELDS, "point", "map_class"}
+_NEVER_CLASS = {*DESIGN_FIELDS, "point", "map_class", "cube"}
 _LIKELY = re.compile(
     r"class|label|categor|cover|land ?use|lulc|crop|species|reference"
     r"|truth|observed|actual|klasse|clase|^(m?c (id|name)|cls|type|gt|ref|gridcode)$"

@@ -1,5 +1,9 @@
 """Labels from vector features, with an account of every feature that was not used."""
 
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
 import numpy as np
 
 from bandwise.arrays import Integers, Mask
@@ -9,9 +13,10 @@ from bandwise.data.labels import Audit, Labels
 from bandwise.data.legend import MAX_LABELLED_PIXELS
 from bandwise.data.matching import listed
 from bandwise.data.regions import connected_regions, ranges, run_starts
-from bandwise.errors import BandwiseError
-from bandwise.io.labels.burning import burn
-from bandwise.io.labels.class_field import Column, read_classes
+from bandwise.errors import BandwiseError, OffImageError
+from bandwise.io.labels.burning import Burnt, burn
+from bandwise.io.labels.class_field import Classes, Column, read_classes
+from bandwise.io.labels.cube_field import features_of_each
 from bandwise.io.labels.features import Features
 from bandwise.io.labels.memory import reading_memory, require_room
 from bandwise.io.labels.valid_data import on_valid_data
@@ -19,22 +24,88 @@ from bandwise.io.labels.valid_data import on_valid_data
 _NAMED_IN_JSON = 1_000
 
 
+class _Laid(NamedTuple):
+    """The features on one image."""
+
+    rows: Integers
+    columns: Integers
+    owners: Integers
+    """The feature of each pixel."""
+    fates: dict[str, Mask]
+    """What became of each feature here."""
+    disputed: int
+    on_nodata: int
+    notes: tuple[str, ...]
+
+
 def feature_labels(
     features: Features,
-    image: Cube | Grid,
+    images: Sequence[Cube | Grid],
     field: str | None,
     group_field: str | None,
     unlabelled: list[str],
     room: float,
-) -> Labels:
-    grid = image if isinstance(image, Grid) else image.grid
-    burnt = burn(features, grid, room)
+) -> list[Labels | None]:
+    """The labels of each image that has any. They share a legend, an audit and group numbers."""
     group_field = group_field and features.field_named(group_field)
+    chosen, remarks = features_of_each(features, images)
+    burnt = _burn_each(features, images, chosen, room)
+    first = next(burnt)  # Features that miss every image are refused before their fields are.
     classes = read_classes(features, field, group_field, unlabelled)
-    total = len(features.geometries)
+    laid = {
+        number: _lay(features, own, classes, images[number], room)
+        for number, own in chain([first], burnt)
+    }
+    named = Column.of(features.attributes[group_field]) if group_field else None
+    audit, used = _audit(features, classes, list(laid.values()), unlabelled, group_field, named)
+    legend = classes.legend.only(classes.ids[used])
+    audit = audit.plus(*remarks)
+    if emptied := sorted(set(classes.legend.names) - set(legend.names)):
+        audit = audit.plus(f"No usable pixel is left of: {listed(emptied)}.")
+
+    found: list[Labels | None] = [None] * len(images)
+    names, regions = tuple(map(str, named.values)) if named else (), 0
+    for number, (rows, columns, groups, *_) in laid.items():
+        if not len(rows):
+            continue
+        ids, owners = classes.ids.astype(legend.dtype)[groups], groups
+        if features.by_region:
+            groups = connected_regions(rows, columns, ids) + np.int32(regions)
+            regions = int(groups.max()) + 1
+        if named:
+            codes = named.codes.astype(np.int32)[owners]
+            groups = np.where(codes >= 0, codes, groups + np.int32(len(names)))
+        table, file = (rows, columns, ids, groups), (features.name, features.files)
+        grid = _grid(images[number])
+        found[number] = Labels(*table, legend, grid, *file, audit, bool(named), names)
+    return found
+
+
+def _grid(image: Cube | Grid) -> Grid:
+    return image if isinstance(image, Grid) else image.grid
+
+
+def _burn_each(
+    features: Features, images: Sequence[Cube | Grid], chosen: Sequence[Mask | None], room: float
+) -> Iterator[tuple[int, Burnt]]:
+    """With each image's number. It is a mistake only if the features miss every one."""
+    misses = []
+    for number, (image, own) in enumerate(zip(images, chosen, strict=True)):
+        try:
+            yield number, burn(features, _grid(image), room, own)
+        except OffImageError as error:
+            misses.append(error)
+    if len(misses) == len(images):
+        raise misses[0]
+
+
+def _lay(
+    features: Features, burnt: Burnt, classes: Classes, image: Cube | Grid, room: float
+) -> _Laid:
+    grid = _grid(image)
 
     def holds(owners: Integers) -> Mask:
-        return np.bincount(owners, minlength=total) > 0
+        return np.bincount(owners, minlength=len(features.geometries)) > 0
 
     # All the work is done on runs of pixels, which are far fewer than the pixels.
     wanted = np.flatnonzero(classes.labelled[burnt.owners])
@@ -72,12 +143,33 @@ def feature_labels(
     on_nodata = int(lengths[kept].sum()) - len(rows)
     has_data = np.zeros(len(starts), bool)
     has_data[kept] = counts > 0
-    used = holds(owners[has_data[runs]])
+    fates = {
+        "used": holds(owners[has_data[runs]]),
+        "drawn": ~burnt.shapeless,
+        "on_image": burnt.on_image,
+        "has_pixels": holds(burnt.owners),
+        "undisputed": undisputed,
+        "disputing": disputing,
+        "repaired": burnt.repaired,
+    }
+    per_pixel = np.repeat(owner[kept].astype(np.int32), counts)
+    return _Laid(rows, columns, per_pixel, fates, disputed, on_nodata, burnt.notes)
 
-    def per_pixel(per_feature: Integers) -> Integers:
-        return np.repeat(per_feature[owner[kept]], counts)
 
-    audit = Audit((*features.notes, *classes.notes, *burnt.notes)).plus(
+def _audit(
+    features: Features,
+    classes: Classes,
+    laid: Sequence[_Laid],
+    unlabelled: list[str],
+    group_field: str | None,
+    groups: Column | None,
+) -> tuple[Audit, Mask]:
+    """What became of the features over all the images, and which of them are used."""
+    fates = {key: np.any([own.fates[key] for own in laid], axis=0) for key in laid[0].fates}
+    used, total = fates["used"], len(features.geometries)
+    disputed = sum(own.disputed for own in laid)
+    assumed = dict.fromkeys(note for own in laid for note in own.notes)
+    audit = Audit((*features.notes, *classes.notes, *assumed)).plus(
         f"Used {used.sum():,} of {total:,} {'pixels' if features.by_region else 'features'}"
         + ("." if used.all() else f"; {(~used).sum():,} are unusable."),
         field=classes.field,
@@ -86,7 +178,7 @@ def feature_labels(
         features_used=int(used.sum()),
         features_unusable=int((~used).sum()),
         pixels_in_conflict=disputed,
-        pixels_on_nodata=on_nodata,
+        pixels_on_nodata=sum(own.on_nodata for own in laid),
     )
     named: dict[str, list[str]] = {}
 
@@ -100,53 +192,28 @@ def feature_labels(
 
     left = ~used
     for key, cause, sentence in (
-        ("features_without_geometry", burnt.shapeless, "No position"),
+        ("features_without_geometry", ~fates["drawn"], "No position"),
         ("features_without_class", ~classes.labelled, "No class"),
-        ("features_off_image", ~burnt.on_image, "Off the image"),
-        ("features_under_one_pixel", ~holds(burnt.owners), "Too small to hold a pixel's centre"),
-        ("features_lost_to_conflict", ~undisputed, "Wholly under another class"),
+        ("features_off_image", ~fates["on_image"], "Off the image"),
+        ("features_under_one_pixel", ~fates["has_pixels"], "Too small to hold a pixel's centre"),
+        ("features_lost_to_conflict", ~fates["undisputed"], "Wholly under another class"),
         ("features_on_nodata", left, "On no-data"),
     ):
         audit, left = tell(key, left & cause, sentence), left & ~cause
-    audit = tell("features_repaired", burnt.repaired, "Invalid rings, repaired")
+    audit = tell("features_repaired", fates["repaired"], "Invalid rings, repaired")
     audit = tell(
         "features_in_conflict",
-        disputing,
+        fates["disputing"],
         f"Overlapping another class, which leaves {disputed:,} pixels unlabelled",
     )
     if not used.any():
         raise BandwiseError(f"No feature of {features.name} can be used. {' '.join(audit.notes)}")
-    legend = classes.legend.only(classes.ids[used])
-    if emptied := sorted(set(classes.legend.names) - set(legend.names)):
-        audit = audit.plus(f"No usable pixel is left of: {listed(emptied)}.")
-
-    ids = per_pixel(classes.ids.astype(legend.dtype))
-    if features.by_region:
-        groups = connected_regions(rows, columns, ids)
-    else:
-        groups = per_pixel(np.arange(total, dtype=np.int32))
-    if group_field:
-        column = Column.of(features.attributes[group_field])
-        codes = per_pixel(column.codes.astype(np.int32))
-        groups += len(column.values)
-        np.copyto(groups, codes, where=codes >= 0)
+    if groups:
         audit = audit.plus(f"Groups come from the field {group_field!r}.", group_field=group_field)
         audit = tell(
-            "features_without_group", used & (column.codes < 0), "No group, so each is its own"
+            "features_without_group", used & (groups.codes < 0), "No group, so each is its own"
         )
-    audit = audit.plus(named=named)
-    return Labels(
-        rows,
-        columns,
-        ids,
-        groups,
-        legend,
-        grid,
-        features.name,
-        features.files,
-        audit,
-        bool(group_field),
-    )
+    return audit.plus(named=named), used
 
 
 def _valid_pixels(

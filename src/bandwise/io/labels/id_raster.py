@@ -13,7 +13,7 @@ from bandwise.data import coordinates
 from bandwise.data.grid import Grid, Window
 from bandwise.data.legend import MAX_ID, Colour
 from bandwise.data.regions import PIECE
-from bandwise.errors import BandwiseError
+from bandwise.errors import BandwiseError, OffImageError
 from bandwise.parallel import chunks, thread_count, thread_map
 
 MAX_PIXELS = 10**11
@@ -88,7 +88,7 @@ class IdRaster:
         """Refuse a raster that cannot be laid over the grid."""
         if self.grid.transform is not None and grid.transform is not None:
             if not coordinates.footprint(self.grid.window, self.grid, grid).pixels:
-                raise BandwiseError(
+                raise OffImageError(
                     f"{self.name} does not overlap the image. It covers "
                     f"{coordinates.grid_extent(self.grid)}, and the image covers "
                     f"{coordinates.grid_extent(grid)}. "
