@@ -13,6 +13,7 @@ nav:
       - next-flight.md
       - accuracy.md
       - areas.md
+      - tables.md
       - large-scenes.md
       - studies.md
       - adding-a-network.md
@@ -22,6 +23,7 @@ nav:
       - api.md
       - cubes.md
       - labels.md
+      - prepare.md
       - datasets.md
       - outputs.md
       - study-file.md

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from bandwise.workflows.predict import predict as predict
     from bandwise.workflows.result import Result as Result
     from bandwise.workflows.sample import sample as sample
+    from bandwise.workflows.tabulate import tabulate as tabulate
 
 __version__ = "0.1.0"
 
@@ -53,6 +54,7 @@ _HOMES = {
     "register_network": "models.registry",
     "sample": "workflows.sample",
     "study": "studies.run",
+    "tabulate": "workflows.tabulate",
 }
 
 __all__ = ["BandwiseError", *_HOMES]

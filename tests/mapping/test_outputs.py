@@ -125,6 +125,7 @@ def test_polygons_cover_the_map_and_join_across_blocks(tmp_path, monkeypatch, ro
     assert set(table["class"]) == set(NAMES)
     assert shapely.is_valid(table.geometry).all()
     np.testing.assert_allclose(table.area, 4 * table.pixels)
+    np.testing.assert_allclose(table.hectares, table.area / 10_000)
     whole = len(table) == len(list(shapes(expected, expected > 0)))
     assert whole == (room == "ample") == ("cut into" not in " ".join(summary.notes))
 

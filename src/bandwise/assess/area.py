@@ -13,13 +13,12 @@ from bandwise.arrays import Array, Floats, Integers
 from bandwise.assess.metrics import or_none
 from bandwise.data.grid import Window
 from bandwise.data.legend import Legend
-from bandwise.data.pixel_areas import PixelAreas, pixel_areas
+from bandwise.data.pixel_areas import HECTARE, PixelAreas, pixel_areas
 from bandwise.io.class_map import ClassMap
 from bandwise.parallel import thread_map
 from bandwise.progress import progress
 
 _Z_95 = 1.96
-_HECTARE = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +82,7 @@ def mapped_areas(class_map: ClassMap) -> MappedAreas:
         counts = np.array(thread_map(count, class_map.windows))
     pixels, metres = counts[:, 0].astype(np.int64), counts[:, 1].sum(axis=0)
     kept = np.flatnonzero(np.isin(shown.ids, class_map.legend.ids) | pixels[:, :-1].any(axis=0))
-    hectares = None if ground is None else metres[kept] / _HECTARE
+    hectares = None if ground is None else metres[kept] / HECTARE
     nodata = int(pixels[:, -1].sum())
     return MappedAreas(shown.only(shown.ids[kept]), pixels[:, kept], hectares, nodata, ground)
 

@@ -61,10 +61,16 @@ def to_pixels(x: Array, y: Array, crs: str | None, grid: Grid) -> tuple[Floats, 
     assert grid.transform is not None
     a, b, c, d, e, f = grid.transform[:6]
     x, y = reproject(x, y, crs, grid.crs)
-    # Taking off the origin first, and rounding, keeps a position on a pixel's edge on that edge.
+    # Taking off the origin first, and snapping, keeps a position on a pixel's edge on that edge.
     columns, rows = apply(~Affine(a, b, 0, d, e, 0), x - c, y - f)
-    with np.errstate(over="ignore"):
-        return np.round(columns, 6), np.round(rows, 6)
+    return _snapped(columns), _snapped(rows)
+
+
+def _snapped(positions: Floats) -> Floats:
+    """Only positions all but on a pixel's edge or centre move, so that others burn as in GDAL."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        nearest = np.round(2 * positions) / 2
+        return np.where(np.abs(positions - nearest) < 5e-7, nearest, positions)
 
 
 def offset(source: Grid, target: Grid) -> tuple[int, int] | None:

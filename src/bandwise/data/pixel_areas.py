@@ -11,6 +11,9 @@ from bandwise.data.grid import Grid, Window
 DISTORTION = 0.01
 """Within this share of the truth, a projection's own pixel size is used, as in any GIS."""
 
+HECTARE = 10_000
+"""Square metres."""
+
 _NODES = 257
 
 

@@ -94,9 +94,17 @@ def _regions_of_piece(rows: Integers, columns: Integers, ids: Integers) -> Integ
     keys = rows.astype(np.int64) * width + columns
     breaks = np.flatnonzero((np.diff(keys) != 1) | (ids[1:] != ids[:-1])) + 1
     starts, stops = np.append(0, breaks), np.append(breaks, len(ids))
-    first, last = keys[starts], keys[stops - 1]
+    regions = regions_of_runs(keys[starts], keys[stops - 1], ids[starts], width)
+    return np.repeat(regions, stops - starts)
+
+
+def regions_of_runs(first: Integers, last: Integers, ids: Integers, width: int) -> Integers:
+    """As `connected_regions`, from each run's first and last pixel as `row * width + column`.
+
+    `width` leaves a column to spare.
+    """
     lowest = np.searchsorted(last, first - width - 1)
     touching = np.searchsorted(first, last - width + 1, side="right") - lowest
-    below, above = np.repeat(np.arange(len(starts)), touching), ranges(lowest, touching)
-    same = ids[starts[below]] == ids[starts[above]]
-    return np.repeat(_components(len(starts), below[same], above[same]), stops - starts)
+    below, above = np.repeat(np.arange(len(first)), touching), ranges(lowest, touching)
+    same = ids[below] == ids[above]
+    return _components(len(first), below[same], above[same])

@@ -102,6 +102,12 @@ class ClassMap:
         """Every value that is ground: the classes, and what a Bandwise model rejected."""
         return self.legend if self.recorded is None else self.recorded.with_unknown
 
+    @property
+    def zero_may_be_background(self) -> bool:
+        """Whether another tool's map holds an unnamed 0, and declares no value as no-data."""
+        undeclared = self.recorded is None and self.raster.nodata is None
+        return undeclared and 0 in self.legend.ids and 0 not in self.raster.names
+
     def positions(self, values: Array) -> Integers:
         """Each value's position in `shown`; no-data is one past the last."""
         found = self._table[values] if values.dtype in _SMALL else self._find(values)

@@ -7,12 +7,10 @@ import numpy as np
 
 from bandwise.assess.area import mapped_areas
 from bandwise.assess.stratified import Design, allocate, draw, sample_size
-from bandwise.data import coordinates
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, atomic, check_outputs
 from bandwise.io.class_map import ClassMap, open_map
 from bandwise.progress import log
-from bandwise.quiet import ignoring_warnings
 
 MAX_POINTS = 1_000_000
 
@@ -77,11 +75,10 @@ def sample(
 
 def _write(out: Path, class_map: ClassMap, design: Design) -> None:
     import shapely
-    from pyogrio import raw
-    from pyogrio.errors import DataLayerError, DataSourceError
+
+    from bandwise.mapping.geopackage import append_features, on_the_ground
 
     grid, count = class_map.grid, len(design.rows)
-    x, y = coordinates.apply(grid.transform, design.columns + 0.5, design.rows + 0.5)
     names = np.array(class_map.shown.names, object)
     attributes = {
         "point": np.arange(1, count + 1),
@@ -89,20 +86,6 @@ def _write(out: Path, class_map: ClassMap, design: Design) -> None:
         "map_class": names[np.searchsorted(class_map.shown.ids, design.strata)],
         **design.attributes(),
     }
-    try:
-        with atomic(out) as scratch, ignoring_warnings(UserWarning):
-            raw.write(
-                scratch,
-                # QGIS shows an image with no georeference below the x axis.
-                shapely.to_wkb(shapely.points(x, -y if grid.transform is None else y)),
-                list(attributes.values()),
-                list(attributes),
-                layer="points",
-                driver="GPKG",
-                geometry_type="Point",
-                crs=grid.crs,
-                # Older QGIS releases warn about the newest version.
-                dataset_options={"VERSION": "1.2"},
-            )
-    except (DataSourceError, DataLayerError) as error:
-        raise BandwiseError(f"Cannot write {out}: {error}. Check the disk's free space.") from error
+    points = on_the_ground(shapely.points(design.columns + 0.5, design.rows + 0.5), grid)
+    with atomic(out) as scratch:
+        append_features(scratch, "points", "Point", grid.crs, points, attributes)

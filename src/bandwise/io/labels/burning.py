@@ -28,8 +28,10 @@ class Burnt:
     starts: Integers
     lengths: Integers
     shapeless: Mask
-    """This and the next two have one entry per feature."""
+    """This and the next three have one entry per feature."""
     on_image: Mask
+    overhanging: Mask
+    """Whether it reaches past the image's edge by more than half a pixel."""
     repaired: Mask
     notes: tuple[str, ...]
 
@@ -79,11 +81,13 @@ def burn(
         # A polygon may lie on the image and hold no pixel's centre.
         idle = ~np.isin(whose, runs[1][0])
         on_image[whose[idle][shapely.intersects(frame, parts[idle])]] = True
+    past = (np.minimum(x, y) < -0.5) | (x > grid.columns + 0.5) | (y > grid.rows + 0.5)
+    overhanging = np.bincount(owners[past], minlength=len(geometries)) > 0
     covering, rows, starts, lengths = np.concatenate(runs, axis=1)
     on_image[covering] = True
     if not on_image.any():
         raise OffImageError(_off_image(features, vertices, grid))
-    return Burnt(covering, rows, starts, lengths, shapeless, on_image, repaired, notes)
+    return Burnt(covering, rows, starts, lengths, shapeless, on_image, overhanging, repaired, notes)
 
 
 def _parts(geometries: Array, owners: Integers) -> tuple[Array, Integers]:
