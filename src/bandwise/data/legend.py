@@ -1,38 +1,26 @@
 """The user's classes: ids, names and colours."""
 
-import colorsys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bandwise.arrays import Integers
+from bandwise.data.colours import (
+    MOST_NATURAL,
+    UNKNOWN_COLOUR,
+    colour_of_name,
+    told_apart,
+)
+from bandwise.data.colours import Colour as Colour
+from bandwise.data.colours import default_colour as default_colour
 from bandwise.data.regions import distinct
 
-Colour = tuple[int, int, int]
-
-UNKNOWN_COLOUR = (40, 40, 40)
 MAX_CLASSES = 2_000
 MAX_ID = 2**31 - 1
 MAX_LABELLED_PIXELS = 200_000_000
-
-_PALETTE = (
-    "e6194b 3cb44b ffe119 4363d8 f58231 911eb4 42d4f4 f032e6 bfef45 fabed4 "
-    "469990 dcbeff 9a6324 fffac8 800000 aaffc3 808000 ffd8b1 000075 a9a9a9"
-)
-
-
-def default_colour(position: int) -> Colour:
-    """Twenty colours that are easy to tell apart, then hues a golden angle apart."""
-    palette = _PALETTE.split()
-    if position < len(palette):
-        red, green, blue = bytes.fromhex(palette[position])
-    else:
-        shade = colorsys.hsv_to_rgb(position * 0.618034 % 1, 0.65, 0.95 - position % 3 * 0.2)
-        red, green, blue = (round(255 * part) for part in shade)
-    return red, green, blue
 
 
 @dataclass(frozen=True)
@@ -42,6 +30,8 @@ class LabelClass:
     colour: Colour
     own_id: bool = True
     """False where the id was made up for a name, and so means nothing in any other file."""
+    own_colour: bool = field(default=True, compare=False)
+    """False while Bandwise may still choose the colour. One that was ever stored is kept."""
 
     @property
     def named(self) -> bool:
@@ -65,14 +55,31 @@ class Legend:
         own_ids: bool = True,
     ) -> "Legend":
         names, colours = names or {}, colours or {}
-        return cls(
-            tuple(
-                LabelClass(
-                    i, names.get(i, f"class {i}"), colours.get(i, default_colour(position)), own_ids
-                )
-                for position, i in enumerate(sorted({int(i) for i in ids}))
+        classes = (
+            LabelClass(
+                i, names.get(i, f"class {i}"), colours.get(i, UNKNOWN_COLOUR), own_ids, i in colours
             )
+            for i in sorted({int(i) for i in ids})
         )
+        return cls(tuple(classes)).coloured({})
+
+    def coloured(self, looks: Mapping[int, Colour]) -> "Legend":
+        """Colour each class that has none of its own, by its name or else by its entry in `looks`.
+
+        Names are served first, so that they get the same colours with any cube or none.
+        """
+        free = {entry.id: entry for entry in self if not entry.own_colour}
+        given = {entry.id: entry.colour for entry in self if entry.own_colour}
+        plain = {entry.id: default_colour(position) for position, entry in enumerate(self)}
+        if len(self) <= MOST_NATURAL:
+            named = {i: wish for i, entry in free.items() if (wish := colour_of_name(entry.name))}
+            # The palette's own colours are already apart from one another.
+            for wishes in (named, looks, plain) if named or looks or given else ():
+                ids = [i for i in wishes if i in free and i not in given]
+                found = told_apart([wishes[i] for i in ids], list(given.values()))
+                given |= zip(ids, found, strict=True)
+        colours = plain | given
+        return Legend(tuple(replace(entry, colour=colours[entry.id]) for entry in self))
 
     def __len__(self) -> int:
         return len(self.classes)

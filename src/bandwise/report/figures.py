@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from bandwise.arrays import Array, Integers
-from bandwise.data.legend import UNKNOWN_COLOUR, Legend
+from bandwise.data.colours import UNKNOWN_COLOUR
+from bandwise.data.legend import Legend
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
