@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bandwise.workflows.classify import classify as classify
     from bandwise.workflows.cross_validate import cross_validate as cross_validate
     from bandwise.workflows.evaluate import evaluate as evaluate
+    from bandwise.workflows.example import example as example
     from bandwise.workflows.export import export as export
     from bandwise.workflows.info import info as info
     from bandwise.workflows.model import Model as Model
@@ -44,6 +45,7 @@ _HOMES = {
     "create_network": "models.registry",
     "cross_validate": "workflows.cross_validate",
     "evaluate": "workflows.evaluate",
+    "example": "workflows.example",
     "export": "workflows.export",
     "fit": "workflows.model",
     "info": "workflows.info",

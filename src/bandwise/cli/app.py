@@ -37,7 +37,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Classify hyperspectral images. Try: bandwise classify indian-pines --out demo"""
+    """Classify hyperspectral images. For sample files, try: bandwise example demo"""
 
 
 def main(arguments: list[str] | None = None) -> None:

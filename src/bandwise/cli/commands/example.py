@@ -1,0 +1,21 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from bandwise.cli import options
+
+
+def command(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder for the files.")],
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a sample flight, training polygons and a reference, to follow the guides with."""
+    from bandwise.workflows.example import example
+    from bandwise.workflows.provenance import shell_command
+
+    flight, fields, reference = map(str, example(folder, overwrite=overwrite))
+    result = folder / "result"
+    print(f"Wrote {flight}, {fields} and {reference}. Map the flight, then check the map:")
+    print(" ", shell_command(["classify", flight, "--labels", fields, "--out", str(result)]))
+    print(" ", shell_command(["evaluate", str(result / "map.tif"), "--labels", reference]))

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+import bandwise
+
+
+def test_the_sample_files_are_the_bundled_scene(tmp_path, cli):
+    assert "bandwise classify" in cli("example", tmp_path / "first").out
+    files = bandwise.example(tmp_path / "second")
+    flight, bundled = bandwise.open_cube(files.flight), bandwise.open_cube("indian-pines")
+    assert np.array_equal(flight.read(), bundled.read())
+    assert flight.wavelengths_nm == bundled.wavelengths_nm
+    assert "UTM zone 16N" in flight.grid.crs
+
+    published = bandwise.read_labels("indian-pines", bundled)
+    reference, fields = (bandwise.read_labels(file, flight) for file in files[:0:-1])
+    assert np.array_equal(reference.to_array(), published.to_array())
+    assert reference.legend.names == fields.legend.names == published.legend.names
+    assert np.array_equal(published.to_array()[fields.rows, fields.columns], fields.ids)
+    assert set(fields.groups_per_class) <= {3, 4}
+    again = bandwise.read_labels(tmp_path / "first/fields.gpkg", flight)
+    assert np.array_equal(again.flat, fields.flat)
+
+    with pytest.raises(bandwise.BandwiseError, match="--overwrite"):
+        bandwise.example(tmp_path / "second")
