@@ -185,7 +185,8 @@ def test_a_sample_of_a_large_tiled_file_keeps_to_few_tiles(monkeypatch):
 
     tiled = replace(source, read=read, block_shape=(32, 32))
     np.testing.assert_allclose(statistics(Cube(tiled)).mean, 125, rtol=0.05)
-    assert len(touched) == 32
+    # The corners are read too, to look for a border.
+    assert len(touched - {(0, 0), (0, 19), (19, 0), (19, 19)}) in (31, 32)
     assert len({row for row, _ in touched}) == 20
 
 

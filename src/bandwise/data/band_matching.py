@@ -1,6 +1,7 @@
 """Making the bands that a model was fitted on from another cube's bands."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -142,15 +143,34 @@ def _omitted_scale(model: BandSet, scale: float, level: float) -> float:
     return factor if not 1 / 20 < ratio < 20 and 1 / 4 < ratio * factor < 4 else 1.0
 
 
-def matched(cube: Cube, bands: BandSet) -> Cube:
-    """A cube as it was opened, with `spectra` giving the bands that a model was fitted on."""
+def as_fitted(cube: Cube, bands: BandSet) -> Cube:
+    """A model's own cube, without a scale or bad bands that were not read when it was fitted."""
+    source = cube.source
+    if bands.count != cube.shape[2] or cube.steps:
+        return cube
+    if marked := {*source.bad_bands} & {*bands.used}:
+        source = replace(source, bad_bands=tuple(sorted({*source.bad_bands} - marked)))
+    if bands.scale == 1 != units(source, np.array(bands.used))[0]:
+        source = replace(source, scales=1.0, offsets=0.0)
+    return cube if source is cube.source else replace(cube, source=source)
+
+
+def matched(cube: Cube, bands: BandSet, *, own: bool = False) -> Cube:
+    """A cube as it was opened, with `spectra` giving the bands that a model was fitted on.
+
+    In the model's `own` cube, no neighbour stands in for a band that can be read.
+    """
     screening = screen(cube.source)
     live = screening.live_bands
     if (cube.steps or len(live)) and cube.bands is bands:
         return cube
     if not len(live) or len(screening.pixels) < _PIXELS_TO_TELL_DEAD:
         live = np.union1d(live, np.array(screening.constant, int))
-    match = _match_bands(cube.name, bands, cube.shape[2], cube.wavelengths_nm, live)
+    among = partial(_match_bands, cube.name, bands, cube.shape[2], cube.wavelengths_nm)
+    try:
+        match = among(np.union1d(live, screening.spare_bands) if own else live)
+    except BandwiseError:
+        match = among(np.union1d(live, screening.spare_bands))
     factor, notes = _omitted_scale(bands, *units(cube.source, match.lower)), match.notes
     if factor != 1:
         notes += (

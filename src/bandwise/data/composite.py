@@ -49,7 +49,7 @@ def composite_values(cube: Cube, step: int) -> Floats:
     colours = np.full((len(rows), len(columns), 3), np.nan, np.float32)
     for down, across, stored, inside in gather(cube.source, rows, columns, checked.tolist()):
         top, left = down[0] // step, across[0] // step
-        valid = inside & screen(cube.source).rule(stored)
+        valid = inside & screen(cube.source).rule.on(checked)(stored)
         part = colours[top : top + len(down), left : left + len(across)]
         part[valid] = stored[..., np.searchsorted(checked, shown)][valid]
     return colours

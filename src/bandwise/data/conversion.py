@@ -54,8 +54,8 @@ class Conversion:
     def __init__(
         self, source: Source, selected: Sequence[int], steps: Sequence[Step], count: int
     ) -> None:
-        self.count, self._steps, self._valid = count, steps, screen(source).rule
         self._bands, self._runs = np.array(selected), runs(selected)
+        self.count, self._steps, self._valid = count, steps, screen(source).rule.on(self._bands)
         scales, offsets = (
             np.broadcast_to(values, source.shape[2])[self._bands].astype(np.float32)
             for values in (source.scales, source.offsets)
@@ -99,7 +99,7 @@ class Conversion:
     def _piece(
         self, stored: Array, valid: Mask, places: tuple[Integers, Integers], out: Floats
     ) -> None:
-        values = _compact(self._select(stored))
+        values = self._valid.bridged(_compact(self._select(stored)))
         valid &= self._valid(values)
         spectra = out if values.shape == out.shape else np.empty(values.shape, np.float32)
         spectra[...] = values

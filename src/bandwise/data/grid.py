@@ -1,13 +1,15 @@
 """Where pixels are: rectangles of them, and their place on the ground."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from affine import Affine
 
 from bandwise.arrays import Integers
+
+_STRIP_PIXELS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,13 @@ class Grid:
     columns: int
     transform: Affine | None = None
     crs: str | None = None
+    lookup: "Lookup | None" = field(default=None, compare=False, repr=False)
+    """What places a swath, which has no transform."""
+
+    @property
+    def ground(self) -> "Grid":
+        """The grid of a written map."""
+        return self if self.lookup is None else self.lookup.grid
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -106,3 +115,16 @@ class Grid:
     def from_json(cls, stored: dict[str, Any]) -> "Grid":
         transform = stored["transform"] and Affine(*stored["transform"])
         return cls(stored["rows"], stored["columns"], transform, stored["crs"])
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """A table that says which pixel of a swath lies at each pixel of a georeferenced grid."""
+
+    grid: Grid
+    read: Callable[[Window], tuple[Integers, Integers]]
+    """The swath's rows and columns over a window of the grid, or -1 where there is no swath."""
+
+    def strips(self) -> Iterator[Window]:
+        columns = self.grid.columns
+        return self.grid.window.tiles(max(_STRIP_PIXELS // columns, 1), columns)

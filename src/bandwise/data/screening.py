@@ -1,15 +1,18 @@
 """A first look at a cube's stored values, which finds its dead bands and its no-data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bandwise.arrays import Array, Integers, Mask
-from bandwise.data.bands import BandSet, band_list
+from bandwise.arrays import Array, Integers
+from bandwise.data.bands import BandSet
+from bandwise.data.borders import find_borders
+from bandwise.data.gaps import find_outages, losses
 from bandwise.data.sampling import gather, lattices
+from bandwise.data.screened import ABSORBED, Screening
 from bandwise.data.source import Source
-from bandwise.data.validity import HUGE, filled, missing, plausible_size, valid_pixels
+from bandwise.data.validity import ValidityRule, equal_to, filled, missing, plausible_size
 from bandwise.errors import BandwiseError
 from bandwise.memo import once_each, once_each_within
 
@@ -21,62 +24,6 @@ _ENOUGH_PIXELS = 1024
 _RARE = 0.002
 _KEPT_BYTES = 1 << 28
 """Of the samples of all open cubes. Those past it are read again when they are needed."""
-
-
-@dataclass(frozen=True)
-class ValidityRule:
-    nodata: float | None
-    zero_is_data: bool = False
-    """Whether a pixel of zeros is dark ground: they are rare, and the file fills gaps otherwise."""
-    size: float = HUGE
-    """A pixel with a value beyond this, of either sign, is no-data."""
-
-    def __call__(self, stored: Array) -> Mask:
-        """Which pixels (..., bands) have a measurement in each of these bands."""
-        return valid_pixels(stored, self.nodata, zero_is_data=self.zero_is_data, size=self.size)
-
-
-@dataclass(frozen=True, eq=False)
-class Screening:
-    pixels: Array
-    """Stored values (pixels, bands) of the valid pixels that were seen."""
-    places: Integers
-    """Their (row, column)."""
-    valid_share: float
-    exact: bool
-    """Whether every pixel was seen."""
-    unwanted: dict[str, tuple[int, ...]]
-    """Bands that the user or the file ruled out, by reason."""
-    empty: tuple[int, ...]
-    """Bands without data in all or much of the scene."""
-    constant: tuple[int, ...]
-    rule: ValidityRule
-    spikes: int = 0
-    """How many pixels were seen with a value beyond the rule's size."""
-
-    @property
-    def dropped(self) -> dict[str, tuple[int, ...]]:
-        """Zero-based positions of the bands that are not used, by reason."""
-        constant = self.constant if len(self.pixels) > 1 else ()
-        reasons = self.unwanted | {"without data": self.empty, "constant": constant}
-        return {reason: bands for reason, bands in reasons.items() if bands}
-
-    @property
-    def live_bands(self) -> Integers:
-        gone = [band for bands in self.dropped.values() for band in bands]
-        return np.setdiff1d(np.arange(self.pixels.shape[1]), gone)
-
-    @property
-    def notes(self) -> list[str]:
-        dropped = "; ".join(f"{band_list(bands)} {why}" for why, bands in self.dropped.items())
-        count = sum(map(len, self.dropped.values()))
-        notes = [f"Dropped {count} of {self.pixels.shape[1]} bands: {dropped}."] if count else []
-        if self.spikes:
-            notes.append(
-                f"Pixels with a value beyond {self.rule.size:.3g} in size, a thousand times "
-                f"the scene's brightest, are taken as no-data ({self.spikes:,} seen)."
-            )
-        return notes
 
 
 class _Sample(NamedTuple):
@@ -91,7 +38,7 @@ class _Sample(NamedTuple):
 
 
 def _look(source: Source, pixels: float, bands: Integers) -> _Sample:
-    zeros, marks_gaps = 0, False
+    zeros, marks_gaps, rule = 0, False, ValidityRule(source.nodata, source.valid_range)
     found, seen = [np.empty((0, source.shape[2]), source.dtype)], 0
     places = [np.empty((0, 2), np.int64)]
     blank, room = found[0], 2 * _EXACT_VALUES // source.shape[2]
@@ -100,7 +47,7 @@ def _look(source: Source, pixels: float, bands: Integers) -> _Sample:
         for down, across, values, inside in gather(source, rows, columns):
             candidates = values if len(bands) == source.shape[2] else values[:, :, bands]
             empty = filled(candidates)
-            if (gaps := missing(candidates, source.nodata)) is not None:
+            if (gaps := rule.gaps(candidates)) is not None:
                 empty |= (gaps | (candidates == 0)).all(axis=2)
                 marks_gaps = marks_gaps or bool(source.nodata and gaps.any())
             if source.nodata:
@@ -117,29 +64,25 @@ def _look(source: Source, pixels: float, bands: Integers) -> _Sample:
     )
 
 
-def _empty_bands(values: Array, nodata: float | None) -> Integers:
-    """The bands with the most gaps: as many as must go for half the pixels to be complete."""
-    gaps = missing(values, nodata)
-    if gaps is None:
-        return np.empty(0, int)
-    counts = gaps.sum(axis=0)
-    for limit in np.unique(counts)[::-1]:
-        if gaps[:, counts <= limit].any(axis=1).mean() <= 0.5:
-            return np.flatnonzero(counts > limit)
-    return np.flatnonzero(counts == len(values))
-
-
 def _dead_bands(source: Source, sample: _Sample, bands: Integers) -> Screening:
     values, places = sample.values, sample.places
+    rule = ValidityRule(source.nodata, source.valid_range)
 
     def of(chosen: Integers) -> Array:
         return values if len(chosen) == source.shape[2] else values.take(chosen, axis=1)
 
-    empty = bands[_empty_bands(of(bands), source.nodata)]
-    live = bands = np.setdiff1d(bands, empty)
+    if len(values):
+        moving = np.fmin.reduce(values) < np.fmax.reduce(values)
+        rule = replace(rule, outages=find_outages(values, bands[moving[bands]]))
+    empty, patchy, bridges = losses(rule.on(bands).gaps(of(bands)))
+    empty, patchy, rule = bands[empty], bands[patchy], replace(rule, bridges=bridges)
+    live = bands = np.setdiff1d(bands, [*empty, *patchy])
+    if bridges:
+        values = values.copy()
+        values[:, bands] = rule.on(bands).bridged(of(bands))
     # A dead band can hide a zero border, and that border can hide another dead band.
     for _ in range(2):
-        valid = valid_pixels(of(live), source.nodata)
+        valid = rule.on(live)(of(live)) if len(live) else np.zeros(len(values), bool)
         values, places = (values, places) if valid.all() else (values[valid], places[valid])
         if not len(values):
             break
@@ -148,21 +91,41 @@ def _dead_bands(source: Source, sample: _Sample, bands: Integers) -> Screening:
             break
         live = varying
     constant = bands[~(values != values[:1]).any(axis=0)[bands]]
-    marked = tuple(sorted(set(source.bad_bands) - set(source.excluded)))
+    marked = set(source.bad_bands) - set(source.excluded)
+    absorbed = set(source.absorbed_bands) - set(source.excluded) - marked
     return Screening(
         values,
         places,
         valid_share=len(values) / sample.seen,
         exact=sample.seen == source.window.pixels,
-        unwanted={"excluded": source.excluded, "marked bad": marked},
+        unwanted={
+            "excluded": source.excluded,
+            "marked bad": tuple(sorted(marked)),
+            ABSORBED: tuple(sorted(absorbed)),
+        },
         empty=tuple(empty.tolist()),
+        patchy=tuple(patchy.tolist()),
         constant=tuple(constant.tolist()),
-        rule=ValidityRule(source.nodata),
+        rule=rule,
     )
 
 
+def _without_borders(source: Source, sample: _Sample, bands: Integers) -> Screening:
+    result = _dead_bands(source, sample, bands)
+    live, whole = result.live_bands, result.exact and not source.areas
+    found = find_borders(source, result.pixels, result.places if whole else None, live, result.rule)
+    if not (borders := [each for each in found if each.tobytes() not in source.ground_spectra]):
+        return result
+    values = sample.values[:, live]
+    kept = ~np.any([equal_to(values, spectrum[live]) for spectrum in borders], axis=0)
+    sample = sample._replace(values=sample.values[kept], places=sample.places[kept])
+    result = _dead_bands(source, sample, bands)
+    pixels = round(np.count_nonzero(~kept) / sample.seen * source.window.pixels)
+    return replace(result, rule=replace(result.rule, borders=tuple(borders)), border_pixels=pixels)
+
+
 def _without_spikes(result: Screening, bands: Integers) -> Screening:
-    live = np.setdiff1d(bands, [*result.empty, *result.constant])
+    live = np.setdiff1d(bands, [*result.empty, *result.patchy, *result.constant])
     if not len(live):
         return result
     values = result.pixels if len(live) == result.pixels.shape[1] else result.pixels[:, live]
@@ -189,7 +152,8 @@ def screen(source: Source) -> Screening:
 
     The sample grows until it has met enough data, so a mosaic may be nearly all no-data.
     """
-    bands = np.setdiff1d(np.arange(source.shape[2]), [*source.bad_bands, *source.excluded])
+    unwanted = [*source.bad_bands, *source.absorbed_bands, *source.excluded]
+    bands = np.setdiff1d(np.arange(source.shape[2]), unwanted)
     if not len(bands):
         raise BandwiseError(
             f"Every band of {source.name} is marked bad or excluded. "
@@ -200,13 +164,13 @@ def screen(source: Source) -> Screening:
         pixels = min(max(_SAMPLE_VALUES // source.shape[2], _ENOUGH_PIXELS), _MOST_PIXELS)
     while True:
         values, _, seen, blank, zeros = sample = _look(source, pixels, bands)
-        result = _dead_bands(source, sample, bands)
+        result = _without_borders(source, sample, bands)
         pixels *= 8
         searched = result.exact or seen * source.shape[2] * 8 > _MOST_SEARCHED_VALUES
         if searched or len(result.pixels) >= _ENOUGH_PIXELS // 2:
             break
-    kept = len(result.pixels)
-    if zeros is not None and zeros + len(values) - kept < _RARE * kept:
+    kept, filling = len(result.pixels), result.border_pixels * seen / source.window.pixels
+    if zeros is not None and zeros + len(values) - filling - kept < _RARE * kept:
         rule = replace(result.rule, zero_is_data=True)
         result = replace(result, valid_share=(kept + zeros) / seen, rule=rule)
     if kept:

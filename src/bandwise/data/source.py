@@ -10,7 +10,7 @@ import numpy as np
 from affine import Affine
 
 from bandwise.arrays import Array, Floats, Mask
-from bandwise.data.grid import Grid, Window
+from bandwise.data.grid import Grid, Lookup, Window
 from bandwise.data.references import References
 from bandwise.errors import BandwiseError
 
@@ -37,11 +37,18 @@ class Source:
     files: tuple[Path, ...] = ()
     transform: Affine | None = None
     crs: str | None = None
+    lookup: Lookup | None = None
     wavelengths_nm: tuple[float, ...] | None = None
     bad_bands: tuple[int, ...] = ()
+    absorbed_bands: tuple[int, ...] = ()
+    """Bands in which water vapour hides the ground. Only a model that has them reads them."""
     excluded: tuple[int, ...] = ()
     """Bands that the user left out."""
     nodata: float | None = None
+    valid_range: tuple[float, float] = (-np.inf, np.inf)
+    """A stored value outside it is no measurement."""
+    ground_spectra: tuple[bytes, ...] = ()
+    """Stored spectra that repeat as a border's fill does, and are known to be a class."""
     scales: Floats | float = 1.0
     """A value means `stored * scale + offset`; each is one number, or one per band."""
     offsets: Floats | float = 0.0
@@ -67,7 +74,7 @@ class Source:
 
     @cached_property
     def grid(self) -> Grid:
-        return Grid(self.shape[0], self.shape[1], self.transform, self.crs)
+        return Grid(self.shape[0], self.shape[1], self.transform, self.crs, self.lookup)
 
     @property
     def window(self) -> Window:
@@ -77,6 +84,13 @@ class Source:
     def units(self) -> tuple[tuple[float, ...], ...]:
         """The distinct scales and the distinct offsets."""
         return tuple((*np.unique(values).tolist(),) for values in (self.scales, self.offsets))
+
+    @property
+    def scaled(self) -> bool:
+        return self.units != ((1.0,), (0.0,))
+
+    def noting(self, *notes: str) -> "Source":
+        return replace(self, notes=(*self.notes, *notes))
 
     def inside(self, window: Window) -> Mask:
         inside = np.ones((window.rows, window.columns), bool)

@@ -11,6 +11,7 @@ from bandwise.data.cube import Cube
 from bandwise.data.footprints import meeting_pairs
 from bandwise.data.grid import Grid
 from bandwise.data.groups import joined_groups
+from bandwise.data.labelled_borders import labelled_borders, with_ground
 from bandwise.data.labels import Audit, Labels
 from bandwise.data.matching import recoded
 from bandwise.data.scene import Scene
@@ -29,7 +30,12 @@ class TrainingSet:
     @classmethod
     def of(cls, cubes: Sequence[Cube], labels: Sequence[Labels]) -> "TrainingSet":
         """From each cube's own labels. Classes are matched by name."""
-        scene = Scene.of(cubes)
+        scene = Scene.of(
+            [
+                with_ground(cube, labelled_borders(cube, own.rows, own.columns, own.ids))
+                for cube, own in zip(cubes, labels, strict=True)
+            ]
+        )
         return cls(scene, labels[0] if len(labels) == 1 else _stacked(scene, labels))
 
     @property

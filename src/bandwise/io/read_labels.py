@@ -11,8 +11,10 @@ import numpy as np
 from bandwise.data import coordinates
 from bandwise.data.cube import Cube
 from bandwise.data.grid import Grid
+from bandwise.data.labelled_borders import labelled_borders, with_every_border, with_ground
 from bandwise.data.labels import Labels
 from bandwise.data.matching import listed, recoded
+from bandwise.data.screening import screen
 from bandwise.errors import BandwiseError, OffImageError
 from bandwise.io.labels.features import Features
 from bandwise.io.labels.id_raster import IdRaster
@@ -58,12 +60,34 @@ def read_labels_over(
     room: float = math.inf,
 ) -> list[Labels | None]:
     """One source's labels on each image, or None. A group has one number in all of them."""
-    grids = [image if isinstance(image, Grid) else image.grid for image in images]
+    grid = images[0] if isinstance(images[0], Grid) else images[0].grid
     source = labels_of_dataset(source, images[0]) or source
     blanks = None if unlabelled is None else [text.strip() for text in str(unlabelled).split(",")]
     if blanks is not None and [text.lower() for text in blanks] == ["none"]:
         blanks = []
-    opened = source if isinstance(source, Labels) else open_source(source, grids[0], layer)
+    opened = source if isinstance(source, Labels) else open_source(source, grid, layer)
+    arguments = label_field, group_field, blanks, room
+    if any(isinstance(image, Cube) and screen(image.source).rule.borders for image in images):
+        # A border that holds a class is data, which only the labels can tell.
+        bare = [with_every_border(image) if isinstance(image, Cube) else image for image in images]
+        images = [
+            with_ground(image, labelled_borders(image, own.rows, own.columns, own.ids))
+            if own and isinstance(image, Cube)
+            else image
+            for image, own in zip(images, _laid_over(opened, bare, *arguments), strict=True)
+        ]
+    return _laid_over(opened, images, *arguments)
+
+
+def _laid_over(
+    opened: Labels | IdRaster | Features,
+    images: Sequence[Cube | Grid],
+    label_field: str | None,
+    group_field: str | None,
+    blanks: list[str] | None,
+    room: float,
+) -> list[Labels | None]:
+    grids = [image if isinstance(image, Grid) else image.grid for image in images]
     if isinstance(opened, Features):
         from bandwise.io.labels.feature_labels import feature_labels
 

@@ -1,15 +1,13 @@
 """How a model will read another cube: whether its light is corrected, and how far to trust it."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bandwise.arrays import Floats, Integers
 from bandwise.data import coordinates
-from bandwise.data.band_matching import matched
 from bandwise.data.cube import Cube
-from bandwise.data.fingerprint import fingerprint
 from bandwise.data.screening import screen
 from bandwise.data.statistics import screened_spectra
 from bandwise.errors import BandwiseError, unknown_name
@@ -19,6 +17,7 @@ from bandwise.light.evidence import Sample, SharedGround, best_of, familiar_shar
 from bandwise.light.kept import KeptSpectra
 from bandwise.light.spaces import Space
 from bandwise.models.fitted import FittedModel
+from bandwise.models.reading import Reading
 from bandwise.progress import log
 
 MODES = ("auto", "never")
@@ -43,10 +42,11 @@ class Adaptation:
     cautious: bool = False
     notes: tuple[str, ...] = ()
     warning: str | None = None
+    reading: Reading = field(default_factory=Reading)
 
     def apply(self, cube: Cube, fitted: FittedModel) -> tuple[Cube, FittedModel]:
         """To a cube as it was opened. It comes back as the classifier reads it."""
-        cube = matched(cube, fitted.bands)
+        cube = self.reading.apply(cube, fitted)
         if self.cautious:
             fitted = replace(fitted, classifier=fitted.classifier.for_unfamiliar_cube())
         cube = cube.then(self.correction) if self.correction else cube
@@ -68,11 +68,15 @@ def check_mode(mode: str) -> None:
 
 def adapt(cube: Cube, fitted: FittedModel, mode: str = "auto") -> Adaptation:
     check_mode(mode)
-    ready, kept = matched(cube, fitted.bands), fitted.kept
-    notes = [note for step in ready.steps for note in step.notes]
-    trained = fingerprint(cube.source) in [own.fingerprint for own in fitted.training_pixels]
+    reading = Reading.of(cube, fitted)
+    return replace(_adapt(reading.apply(cube, fitted), fitted, mode, reading.own), reading=reading)
+
+
+def _adapt(cube: Cube, fitted: FittedModel, mode: str, trained: bool) -> Adaptation:
+    kept = fitted.kept
+    notes = [note for step in cube.steps for note in step.notes]
     valid_pixels = screen(cube.source).valid_share * cube.grid.window.pixels
-    sample, correction = Sample(*screened_spectra(ready, _SAMPLE_PIXELS), valid_pixels), None
+    sample, correction = Sample(*screened_spectra(cube, _SAMPLE_PIXELS), valid_pixels), None
     if not len(sample.spectra):
         return Adaptation(0, notes=tuple(notes))
     if kept is None:
@@ -82,7 +86,7 @@ def adapt(cube: Cube, fitted: FittedModel, mode: str = "auto") -> Adaptation:
         share, remedy = familiar_share(sample, space, None), _CHECK
         if mode == "auto" and not trained:
             alignment = Alignment(kept, fitted.bands.used)
-            shared = _shared_ground(ready, fitted, kept, valid_pixels)
+            shared = _shared_ground(cube, fitted, kept, valid_pixels)
             if share < _ALREADY_FAMILIAR or (shared and shared.has_changed(space)):
                 correction, reason = _correct(alignment, sample, shared, space)
             if correction:

@@ -146,7 +146,7 @@ def test_gzip_and_tiff_data(tmp_path):
         ({"data_type": 6}, "real type"),
         ({"data_type": None}, "lacks 'data type'"),
         ({"samples": "many"}, "samples = many"),
-        ({"bbl": [1, 1]}, "6 numbers"),
+        ({"data_gain_values": [1, 1]}, "6 numbers"),
         ({"wavelength": "{400, 500"}, "never closes"),
     ],
 )

@@ -9,15 +9,14 @@ from uuid import uuid4
 import numpy as np
 from affine import Affine
 
-from bandwise.arrays import Floats
 from bandwise.data.source import Source, check_shape
 from bandwise.errors import BandwiseError
 from bandwise.io.cubes.axes import INTERLEAVES
-from bandwise.io.cubes.envi_header import Header, find_data
+from bandwise.io.cubes.band_fields import warp_hint, with_band_fields
+from bandwise.io.cubes.envi_header import Header
 from bandwise.io.cubes.raw import RawArray
-from bandwise.io.cubes.wavelengths import from_band_names, in_nanometres
 
-_DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
+DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 _PLACE_KEYS = ("map info", "projection info", "coordinate system string")
 
 
@@ -25,8 +24,8 @@ def layout(header: Header) -> RawArray:
     """Where the values lie in the data file, whose path is yet to be filled in."""
     shape = (header.whole("lines"), header.whole("samples"), header.whole("bands"))
     check_shape(header.name, shape)
-    if header.whole("data type") not in _DATA_TYPES:
-        raise header.refusal("data type", f"a real type: {', '.join(map(str, _DATA_TYPES))}")
+    if header.whole("data type") not in DATA_TYPES:
+        raise header.refusal("data type", f"a real type: {', '.join(map(str, DATA_TYPES))}")
     if header.whole("byte order", 0) > 1:
         raise header.refusal("byte order", "0 (little-endian) or 1 (big-endian)")
     order = INTERLEAVES.get(header.fields.get("interleave", "bsq" * (shape[2] == 1)).lower())
@@ -35,7 +34,7 @@ def layout(header: Header) -> RawArray:
     for key in ("major frame offsets", "minor frame offsets"):
         if any(header.numbers(key) or ()):
             raise header.refusal(key, "0, after gdal_translate has removed the frames' padding")
-    dtype = np.dtype("<>"[header.whole("byte order", 0)] + _DATA_TYPES[header.whole("data type")])
+    dtype = np.dtype("<>"[header.whole("byte order", 0)] + DATA_TYPES[header.whole("data type")])
     stored = tuple(shape[order.index(axis)] for axis in range(3))
     return RawArray(Path(), header.whole("header offset", 0), stored, dtype, order)
 
@@ -76,46 +75,6 @@ def place(fields: dict[str, str]) -> tuple[Affine | None, str | None]:
         return georeference(dataset)
 
 
-def with_band_fields(source: Source, header: Header) -> Source:
-    """Apply what a header says of the bands and their values."""
-    count, notes = source.shape[2], list(source.notes)
-
-    def per_band(key: str) -> Floats | None:
-        values = header.numbers(key)
-        if values is not None and len(values) != count:
-            raise header.refusal(key, f"{count} numbers, one per band (it has {len(values)})")
-        return None if values is None else np.array(values)
-
-    try:
-        centres = per_band("wavelength")
-    except BandwiseError:
-        # Tools that cut bands often leave the old list, and a cube classifies without one.
-        centres = None
-        notes.append(f"Ignored the wavelengths in {header.name}: they are not {count} numbers.")
-    names = header.fields.get("band names", "").split(",")
-    if centres is not None:
-        wavelengths = in_nanometres(centres, header.fields.get("wavelength units"))
-    else:
-        wavelengths = from_band_names(names) if len(names) == count else None
-    good = per_band("bbl")
-    gains, offsets = per_band("data gain values"), per_band("data offset values")
-    scales: Floats | float = 1.0 if gains is None else gains
-    divisor = header.number("reflectance scale factor") or 1.0
-    # Some writers state one factor in both fields.
-    if gains is not None and np.allclose(gains * divisor, 1):
-        divisor = 1.0
-    nodata = header.number("data ignore value")
-    return replace(
-        source,
-        wavelengths_nm=wavelengths or source.wavelengths_nm,
-        bad_bands=source.bad_bands if good is None else (*np.flatnonzero(good == 0).tolist(),),
-        nodata=source.nodata if nodata is None else nodata,
-        scales=scales / divisor,
-        offsets=(0.0 if offsets is None else offsets) / divisor,
-        notes=tuple(notes),
-    )
-
-
 def _check_gzip(data: Path, raw: RawArray) -> None:
     with data.open("rb") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - 4, 0))
@@ -127,25 +86,34 @@ def _check_gzip(data: Path, raw: RawArray) -> None:
             )
 
 
-def open_envi(header: Header, data: Path | None = None) -> Source:
-    path, raw = Path(header.name), layout(header)
-    name = str(data or path)
-    data = data or find_data(path, raw.end)
-    compressed = header.whole("file compression", 0)
-    if compressed or header.fields.get("file type", "").upper() == "TIFF":
+def with_place(source: Source, header: Header) -> Source:
+    """Give a source the header's grid, if it has none."""
+    if source.transform is not None:
+        return replace(source, crs=source.crs or place(header.fields)[1])
+    transform, crs = place(header.fields)
+    if transform and math.isfinite(sum(transform)):
+        return replace(source, transform=transform, crs=crs)
+    if "map info" in header.fields:
+        return source.noting(
+            f"Ignored the map info in {header.name}: it does not place the pixels."
+        )
+    if "geo points" in header.fields or "rpc info" in header.fields:
+        return source.noting(warp_hint(source.name))
+    return source
+
+
+def open_envi(header: Header, data: Path, name: str) -> Source:
+    raw = layout(header)
+    if header.whole("file compression", 0):
         from bandwise.io.cubes.gdal import open_gdal
 
-        if compressed:
-            _check_gzip(data, raw)
-        source = open_gdal(name, str(data.absolute()))
+        _check_gzip(data, raw)
+        # GDAL has applied some of the header's factors, and all of them are applied below.
+        source = replace(open_gdal(name, str(data.absolute())), scales=1.0, offsets=0.0)
     else:
         notes = check_size(str(data), raw, data.stat().st_size)
         if "byte order" not in header.fields and raw.dtype.itemsize > 1:
-            notes += (f"{path} states no byte order, so little-endian is assumed.",)
-        transform, crs = place(header.fields)
-        if "map info" in header.fields and not (transform and math.isfinite(sum(transform))):
-            transform = crs = None
-            notes += (f"Ignored the map info in {path}: it does not place the pixels.",)
-        source = replace(raw, path=data.absolute()).source(name)
-        source = replace(source, transform=transform, crs=crs, notes=notes)
-    return with_band_fields(replace(source, files=(path.absolute(), data.absolute())), header)
+            notes += (f"{header.name} states no byte order, so little-endian is assumed.",)
+        source = with_place(replace(raw, path=data.absolute()).source(name).noting(*notes), header)
+    files = Path(header.name).absolute(), data.absolute()
+    return with_band_fields(replace(source, files=files), header)

@@ -1,6 +1,7 @@
-"""ENVI headers: finding them and their data, and reading their fields."""
+"""ENVI and ESRI headers: finding them and their data, and reading their fields."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +11,11 @@ MAX_HEADER_BYTES = 1 << 22
 
 _DATA_ENDINGS = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin")
 _COMPANION = re.compile(
-    r"\.(hdr|xml|sta|enp|ovr|msk|prj|txt|log|csv|json|roi|png|jpe?g|bmp|pdf|qml|vrt|npy|mat|bak)"
+    r"\.(hdr|xml|sta|stx|clr|enp|ovr|msk|prj|[bt].w|txt|log|csv|json|roi|pdf|qml|bak|gpkg|shp|shx|dbf)"
 )
+# These are more often previews or copies than a header's own data.
+_LAST_RESORT = re.compile(r"\.(png|jpe?g|bmp|vrt|np[yz]|mat)")
+_ESRI_KEYS = {"nrows": "lines", "ncols": "samples", "nbands": "bands"}
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,18 @@ class Header:
     name: str
     fields: dict[str, str]
     """Keys in lower case, values without braces. A blank value is left out."""
+    esri: bool = False
+    """Whether it is in ESRI's style. GDAL then reads the data, and the keys are given as ENVI's."""
+
+    @classmethod
+    def of_tags(cls, name: str, tags: dict[str, str]) -> "Header":
+        fields = {key.lower().replace("_", " "): value.strip("{} ") for key, value in tags.items()}
+        return cls(name, {key: value for key, value in fields.items() if value})
+
+    def states_other(self, key: str, value: int) -> bool:
+        with suppress(BandwiseError):
+            return self.whole(key, value) != value
+        return True
 
     def refusal(self, key: str, expected: str) -> BandwiseError:
         found = f"has '{key} = {self.fields[key][:40]}'" if key in self.fields else f"lacks '{key}'"
@@ -48,9 +64,23 @@ class Header:
         return int(value)
 
 
-def is_envi_header(path: Path) -> bool:
+def _style(text: str) -> str | None:
+    if text.lstrip()[:4].upper() == "ENVI":
+        return "envi"
+    return "esri" if re.search(r"(?im)^[ \t]*nrows[ \t]+\d", text) else None
+
+
+def _is_header(path: Path) -> bool:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(256).lstrip().upper().startswith("ENVI")
+        return _style(file.read(1 << 16)) is not None
+
+
+def _esri_header(name: str, text: str) -> Header:
+    pairs = re.findall(r"(?m)^[ \t]*([a-z]\w*)[ \t]+(\S+)", text := text.lower())
+    fields = {_ESRI_KEYS.get(key, key.replace("_", " ")): value for key, value in pairs}
+    if "wavelengths_end" in text:
+        fields["wavelengths"] = text.partition("wavelengths_end")[0].rpartition("wavelengths")[2]
+    return Header(name, fields, esri=True)
 
 
 def read_header(path: Path) -> Header:
@@ -60,6 +90,13 @@ def read_header(path: Path) -> Header:
             "for an ENVI header. Check that it is the header and not the data."
         )
     text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if (style := _style(text)) is None:
+        raise BandwiseError(
+            f"{path} is no ENVI header: it must be UTF-8 or ASCII text that starts with the "
+            "word ENVI. If it belongs to another format, give the data file."
+        )
+    if style == "esri":
+        return _esri_header(str(path), text)
     lines = (line.strip() for line in text.split("\n") if not line.lstrip().startswith(";"))
     fields: dict[str, str] = {}
     key = ""
@@ -90,14 +127,14 @@ def read_header(path: Path) -> Header:
 
 
 def find_header(data: Path) -> Path | None:
-    """`x.bip.hdr` or `x.hdr` for `x.bip`, if it is ENVI's: ESRI's rasters use the name too."""
+    """`x.bip.hdr` or `x.hdr` for `x.bip`, if it is ENVI's or ESRI's."""
     names = [base + end for base in (data.name, data.stem) for end in (".hdr", ".HDR", ".Hdr")]
     candidates = (data.with_name(name) for name in names)
-    return next((path for path in candidates if path.is_file() and is_envi_header(path)), None)
+    return next((path for path in candidates if path.is_file() and _is_header(path)), None)
 
 
-def find_data(header: Path, size: int) -> Path:
-    """The data file of a header that describes this many bytes."""
+def find_data(header: Path, size: int | None) -> Path:
+    """The data file of a header, which describes this many bytes if it describes raw data."""
     stem = header.stem.lower()
     beside = {
         ending: path
@@ -110,7 +147,8 @@ def find_data(header: Path, size: int) -> Path:
         and (not ending or not path.with_name(path.name + header.suffix).is_file())
     }
     usual = [beside[ending] for ending in _DATA_ENDINGS if ending in beside]
-    for candidates in (usual, list(beside.values())):
+    others = [path for ending, path in beside.items() if not _LAST_RESORT.fullmatch(ending)]
+    for candidates in (usual, others):
         fitting = [path for path in candidates if path.stat().st_size == size]
         if len(fitting) == 1 or header.with_suffix("") in fitting:
             return fitting[0]
@@ -119,10 +157,14 @@ def find_data(header: Path, size: int) -> Path:
                 f"{header} fits several data files: {', '.join(path.name for path in fitting)}. "
                 "Give the data file in place of the header."
             )
-    if usual or beside:
-        return (usual or list(beside.values()))[0]
+    if not beside:
+        raise no_data_file(header)
+    return (usual or others or list(beside.values()))[0]
+
+
+def no_data_file(header: Path) -> BandwiseError:
     tried = ", ".join(header.stem + ending for ending in _DATA_ENDINGS)
-    raise BandwiseError(
+    return BandwiseError(
         f"{header} has no data file beside it. Tried {tried}, and {header.stem} with any other "
         "extension. Copy the data file into the same folder."
     )

@@ -9,14 +9,13 @@ from urllib.request import Request, urlopen
 
 from bandwise.data.source import Source
 from bandwise.errors import BandwiseError
-from bandwise.io.cubes.axes import Axes
-from bandwise.io.cubes.envi import check_size, layout, open_envi, with_band_fields
-from bandwise.io.cubes.envi_header import Header, find_header, is_envi_header, read_header
+from bandwise.io.cubes import containers
+from bandwise.io.cubes.axes import INTERLEAVES, Axes
+from bandwise.io.cubes.band_fields import with_band_fields
+from bandwise.io.cubes.envi import check_size, layout, open_envi
+from bandwise.io.cubes.envi_header import Header, find_header, no_data_file, read_header
 from bandwise.io.cubes.numpy_arrays import open_npy, open_npz
-
-_HDF5 = b"\x89HDF\r\n\x1a\n"
-_TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_NOT_RAW = (".vrt", ".jp2", ".png", ".jpg", ".jpeg")
+from bandwise.io.products import enmap
 
 
 def is_address(text: str) -> bool:
@@ -25,7 +24,7 @@ def is_address(text: str) -> bool:
 
 
 def open_address(address: str, variable: str | None, axes: Axes) -> Source:
-    from bandwise.io.cubes.gdal import envi_fields, open_gdal, public
+    from bandwise.io.cubes.gdal import envi_tags, open_gdal, public, unreachable
 
     parts = urlsplit(address)
     # The name reaches reports, so it leaves out passwords and signatures.
@@ -36,14 +35,20 @@ def open_address(address: str, variable: str | None, axes: Axes) -> Source:
             "give the address of the data file."
         )
     source = open_gdal(name, address, variable, axes)
-    if not (fields := envi_fields(address)):
+    header = Header.of_tags(name, envi_tags(address))
+    if not header.fields:
         return source
-    header = Header(name, fields)
+    _refuse_library(header)
     if parts.scheme in ("http", "https") and not header.whole("file compression", 0):
-        with urlopen(Request(address, method="HEAD"), timeout=60) as reply:
-            if size := reply.headers["Content-Length"]:
-                check_size(name, layout(header), int(size))
-    return with_band_fields(source, header)
+        try:
+            with urlopen(Request(address, method="HEAD"), timeout=60) as reply:
+                size = reply.headers["Content-Length"]
+        except OSError as error:
+            raise unreachable(address, error) from error
+        if size:
+            check_size(name, layout(header), int(size))
+    # GDAL has applied some of the header's factors, and not the others.
+    return with_band_fields(replace(source, scales=1.0, offsets=0.0), header)
 
 
 def open_file(path: Path, variable: str | None, axes: Axes) -> Source:
@@ -53,15 +58,54 @@ def open_file(path: Path, variable: str | None, axes: Axes) -> Source:
         raise BandwiseError(
             f"{path} does not exist.{hint} Give a cube's file, or a name from `bandwise datasets`."
         )
-    head, suffix = b"", path.suffix.lower()
-    if path.is_file():
-        with path.open("rb") as file:
-            head = file.read(520)
+    if product := enmap.find(path):
+        return product.open(lambda image: _open_with_header(image, variable, axes))
+    return _open_with_header(path, variable, axes)
+
+
+def _open_with_header(path: Path, variable: str | None, axes: Axes) -> Source:
+    """Open a file with its header, if it has one, whichever of the two is named."""
+    name, given = str(path), path.suffix.lower() == ".hdr" and path.is_file()
+    found = path if given else find_header(path) if path.is_file() else None
+    if found is None:
+        return _open_container(path, variable, axes)
+    header = read_header(found)
+    data = containers.data_of(header) if given else path
+    if not header.esri and not containers.is_container(data):
+        _refuse_library(header)
+        return open_envi(header, data, name)
+    if not given and containers.has_raw_data(header):
+        return _open_container(data, variable, axes)
+    source = _open_container(data, variable, axes)
+    if header.states_other("bands", source.shape[2]) and axes is None:
+        # An array states no order of its axes, and the header does.
+        interleave = header.fields.get("interleave", "").lower()
+        if interleave in INTERLEAVES and not header.esri:
+            turned = _open_container(data, variable, interleave)
+            source = source if header.states_other("bands", turned.shape[2]) else turned
+    if given and header.states_other("bands", source.shape[2]):
+        raise no_data_file(path)
+    if not containers.is_container(data):
+        containers.check_esri_size(source, header, data)
+    return containers.with_header(replace(source, name=name), header)
+
+
+def _refuse_library(header: Header) -> None:
+    if "spectral library" in header.fields.get("file type", "").lower():
+        raise BandwiseError(
+            f"{header.name} is a spectral library: a list of spectra, and not an image. To train "
+            "on it, give `bandwise.fit` its spectra as a cube of one row, with a class for each. "
+            "The manual's page on cubes shows how, under 'Spectral libraries'."
+        )
+
+
+def _open_container(path: Path, variable: str | None, axes: Axes) -> Source:
+    head, suffix = containers.head_of(path), path.suffix.lower()
     if head.startswith(b"\x93NUMPY") or suffix == ".npy":
         return open_npy(path, axes)
     if suffix == ".npz":
         return open_npz(path, variable, axes)
-    if _HDF5 in (head[:8], head[512:]):
+    if containers.HDF5 in (head[:8], head[512:]):
         from bandwise.io.cubes.hdf5 import open_hdf5
 
         matlab = head.startswith(b"MATLAB") or suffix == ".mat"
@@ -74,18 +118,6 @@ def open_file(path: Path, variable: str | None, axes: Axes) -> Source:
         from bandwise.io.cubes.netcdf3 import open_netcdf3
 
         return open_netcdf3(path, variable, axes)
-    if suffix == ".hdr" and path.is_file():
-        if not is_envi_header(path):
-            raise BandwiseError(
-                f"{path} is no ENVI header: it must be UTF-8 or ASCII text that starts with the "
-                "word ENVI. If it belongs to another format, give the data file."
-            )
-        return open_envi(read_header(path))
-    if path.is_file() and suffix not in _NOT_RAW and (found := find_header(path)):
-        header = read_header(found)
-        # A GeoTIFF made from an ENVI cube often lies beside that cube's header.
-        if head[:4] not in _TIFF or header.fields.get("file type", "").upper() == "TIFF":
-            return open_envi(header, path)
 
     from bandwise.io.cubes.gdal import open_gdal, takes_bands_in_order
 
@@ -98,12 +130,8 @@ def open_file(path: Path, variable: str | None, axes: Axes) -> Source:
 def _mosaic(mosaic: Source, same_bands: bool) -> Source:
     """Check a VRT's flight lines, and take from them what gdalbuildvrt leaves behind."""
     members = [path for path in mosaic.files[1:] if path.suffix.lower() != ".vrt"]
-    headers = {path: read_header(found) for path in members if (found := find_header(path))}
-    lines = [
-        open_envi(header, path)
-        for path, header in headers.items()
-        if path.suffix.lower() not in (".hdr", ".tif", ".tiff")
-    ]
+    described = [path for path in members if path.suffix.lower() != ".hdr" and find_header(path)]
+    lines = [open_file(path, None, None) for path in described]
     mosaic = replace(mosaic, files=(*mosaic.files, *(line.files[0] for line in lines)))
     if not same_bands or not members:
         return mosaic
@@ -115,7 +143,7 @@ def _mosaic(mosaic: Source, same_bands: bool) -> Source:
             f"The flight lines of {mosaic.name} have different scale factors, and GDAL would mix "
             "their stored values. Map each line by itself, or convert them to one scale."
         )
-    units = lines[0] if mosaic.units == ((1.0,), (0.0,)) else mosaic
+    units = mosaic if mosaic.scaled else lines[0]
     return replace(
         mosaic,
         wavelengths_nm=mosaic.wavelengths_nm or lines[0].wavelengths_nm,

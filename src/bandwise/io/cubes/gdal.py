@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,11 @@ from bandwise.data.grid import Window
 from bandwise.data.source import Bands, Source, check_shape
 from bandwise.errors import BandwiseError, unknown_name
 from bandwise.io.cubes.axes import Axes, parse_axes
+from bandwise.io.cubes.gdal_tags import with_tags
+from bandwise.io.cubes.handles import Handles
 from bandwise.io.cubes.packed import PIECE_BYTES, Packed
 from bandwise.io.cubes.raw import RawArray
-from bandwise.io.cubes.wavelengths import from_band_names, in_nanometres
+from bandwise.io.cubes.wavelengths import from_band_names
 from bandwise.io.gdal_settings import cache_limit, gdal_options
 from bandwise.quiet import ignoring_warnings
 
@@ -59,6 +62,8 @@ def open_dataset(address: str, *, direct: bool = False) -> Any:
         ):
             return rasterio.open(address)
     except _DAMAGE as error:
+        if "://" in address and re.search(r"HTTP|CURL", str(error)):
+            raise unreachable(address, error) from error
         raise BandwiseError(
             f"Cannot open {public(address)} as a cube: {public(str(error)).rstrip('.')}. "
             "Check that it is whole, "
@@ -73,8 +78,17 @@ def georeference(dataset: Any) -> tuple[Affine | None, str | None]:
     return dataset.transform, dataset.crs.to_wkt() if dataset.crs else None
 
 
+def unreachable(address: str, cause: object) -> BandwiseError:
+    return BandwiseError(
+        f"The server did not deliver {public(address)}: {public(str(cause)).rstrip('.')}. Check "
+        "the address and your access to it. If they are right, try again later, or download it."
+    )
+
+
 def _damaged(address: str, cause: object) -> BandwiseError:
     cause = str(getattr(cause, "__cause__", None) or cause).rstrip(".")
+    if "://" in address:
+        return unreachable(address, cause)
     return BandwiseError(
         f"Cannot read {public(address)}: {public(cause)}. It is damaged or cut short, or a file "
         "that it refers to is. Copy it again."
@@ -108,25 +122,22 @@ def _is_whole_tiff(address: str, dataset: Any) -> bool:
 
 
 class _Raster:
-    """Lends each reading thread a handle of its own, as GDAL requires."""
-
     def __init__(self, address: str, *, direct: bool = False) -> None:
         self._address, self._direct = address, direct
-        self._idle: list[Any] = []
+        self._handles = Handles(partial(open_dataset, address, direct=direct))
 
     @contextmanager
     def _handle(self) -> Iterator[Any]:
-        try:
-            dataset = self._idle.pop()
-        except IndexError:
-            dataset = open_dataset(self._address, direct=self._direct)
-        limited = _value_bytes(dataset) > _CACHE_BYTES and "GDAL_CACHEMAX" not in os.environ
-        try:
-            with _timeouts(self._address), cache_limit(_CACHE_BYTES) if limited else nullcontext():
-                yield dataset
-        except _DAMAGE as error:
-            raise _damaged(self._address, error) from error
-        self._idle.append(dataset)
+        with self._handles.lent() as dataset:
+            large = _value_bytes(dataset) > _CACHE_BYTES and "GDAL_CACHEMAX" not in os.environ
+            try:
+                with (
+                    _timeouts(self._address),
+                    cache_limit(_CACHE_BYTES) if large else nullcontext(),
+                ):
+                    yield dataset
+            except _DAMAGE as error:
+                raise _damaged(self._address, error) from error
 
     def read(self, window: Window, bands: Bands) -> Array:
         with self._handle() as dataset:
@@ -149,37 +160,6 @@ def _ranges(window: Window) -> tuple[tuple[int, int], ...]:
     return tuple((part.start, part.stop) for part in window.slices)
 
 
-def _band_tags(dataset: Any, key: str, domain: str | None = None) -> list[str] | None:
-    """Each band's value of a tag, if every band has it."""
-    values = []
-    for index in dataset.indexes:
-        tags = {name.lower(): text for name, text in dataset.tags(index, ns=domain).items()}
-        if key not in tags:
-            return None
-        values.append(tags[key])
-    return values
-
-
-def _numbers(dataset: Any, key: str, domain: str | None = None) -> list[float] | None:
-    """One number per band, from band tags or from an ENVI-style list on the whole file."""
-    tags = {name.lower(): text for name, text in (dataset.tags() | dataset.tags(ns="ENVI")).items()}
-    listed = tags.get(key) or tags.get(key + "s", "")
-    texts = _band_tags(dataset, key, domain) or listed.strip("{}[] ").split(",")
-    try:
-        return [float(text.split()[0]) for text in texts] if len(texts) == dataset.count else None
-    except (ValueError, IndexError):
-        return None
-
-
-def _wavelengths(dataset: Any) -> tuple[float, ...] | None:
-    if centres := _numbers(dataset, "wavelength"):
-        tags = dataset.tags(ns="ENVI") | dataset.tags() | dataset.tags(1)
-        return in_nanometres(centres, tags.get("wavelength_units"))
-    if centres := _numbers(dataset, "central_wavelength_um", "IMAGERY"):
-        return in_nanometres(centres, "um")
-    return from_band_names(dataset.descriptions)
-
-
 def _source(name: str, address: str, dataset: Any) -> Source:
     shape = (dataset.height, dataset.width, dataset.count)
     check_shape(name, shape)
@@ -197,8 +177,7 @@ def _source(name: str, address: str, dataset: Any) -> Source:
     areas = [raster.unmasked] if flags == [MaskFlags.per_dataset] else []
     if alpha:
         areas.append(lambda window: raster.read(window, alpha[:1])[:, :, 0] > 0)
-    good = _numbers(dataset, "bbl") or []
-    return Source(
+    source = Source(
         name,
         shape,
         np.dtype(dataset.dtypes[0]),
@@ -206,24 +185,25 @@ def _source(name: str, address: str, dataset: Any) -> Source:
         dataset.block_shapes[0],
         tuple(Path(file).absolute() for file in dataset.files if Path(file).is_file()),
         *georeference(dataset),
-        wavelengths_nm=_wavelengths(dataset),
-        bad_bands=(*alpha, *(band for band, flag in enumerate(good) if not flag)),
+        bad_bands=tuple(alpha),
         nodata=dataset.nodata,
         scales=np.array(dataset.scales),
         offsets=np.array(dataset.offsets),
         areas=tuple(areas),
     )
+    return with_tags(source, dataset)
 
 
 def _pages(first: Source, addresses: Sequence[str], axes: Axes) -> Source:
     """A TIFF with a page for each band. Thumbnails and the like, of other sizes, are left out."""
     check_shape(first.name, (*first.shape[:2], len(addresses)))
-    pages, names = [], []
+    pages, names, factors = [], [], []
     for address in addresses:
         with open_dataset(address) as page:
             if (*page.shape, page.count) == first.shape and page.dtypes[0] == first.dtype:
                 pages.append(address)
                 names.append(page.descriptions[0] or page.tags().get("TIFFTAG_IMAGEDESCRIPTION"))
+                factors.append((*page.scales, *page.offsets))
     order = parse_axes(axes or "bsq")
     raw = RawArray(Path(first.name), 0, (len(pages), *first.shape[:2]), first.dtype, order)
 
@@ -238,7 +218,8 @@ def _pages(first: Source, addresses: Sequence[str], axes: Axes) -> Source:
     source = replace(source, files=first.files, nodata=first.nodata)
     if order != parse_axes("bsq"):
         return source
-    centres = from_band_names(names)
+    centres, (scales, offsets) = from_band_names(names), np.transpose(factors)
+    source = replace(source, scales=scales, offsets=offsets)
     return replace(source, transform=first.transform, crs=first.crs, wavelengths_nm=centres)
 
 
@@ -253,12 +234,10 @@ def _subdataset(name: str, addresses: Sequence[str], variable: str | None) -> st
     return named[variable] if variable else addresses[0]
 
 
-def envi_fields(address: str) -> dict[str, str]:
+def envi_tags(address: str) -> dict[str, str]:
     """The header's fields, if GDAL reads this as an ENVI cube."""
     with open_dataset(address) as dataset:
-        tags = dataset.tags(ns="ENVI") if dataset.driver == "ENVI" else {}
-    fields = {key.lower().replace("_", " "): value.strip("{} ") for key, value in tags.items()}
-    return {key: value for key, value in fields.items() if value}
+        return dict(dataset.tags(ns="ENVI")) if dataset.driver == "ENVI" else {}
 
 
 def takes_bands_in_order(address: str) -> bool:

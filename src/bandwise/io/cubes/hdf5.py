@@ -11,10 +11,18 @@ from bandwise.arrays import Array
 from bandwise.data.source import Order, Source, sliceable, squeezed
 from bandwise.errors import BandwiseError
 from bandwise.io.cubes.axes import Axes
+from bandwise.io.cubes.handles import Handles
+from bandwise.io.cubes.named_array import Variable
 from bandwise.io.cubes.raw import RawArray
-from bandwise.io.cubes.variables import Variable, open_variables
+from bandwise.io.cubes.variables import open_variables
+from bandwise.io.products.hdf5_file import Hdf5File
+from bandwise.io.products.neon import open_neon
+from bandwise.io.products.prisma import open_prisma
+from bandwise.io.products.swaths import open_aviris, open_emit
+from bandwise.io.products.tanager import open_tanager
 
-_DAMAGE = (OSError, RuntimeError, KeyError, ValueError, TypeError)
+_PRODUCTS = (open_prisma, open_tanager, open_neon, open_emit, open_aviris)
+_DAMAGE = (OSError, RuntimeError, KeyError, ValueError, TypeError, ZeroDivisionError)
 
 
 def _damaged(path: Path, error: Exception) -> BandwiseError:
@@ -28,15 +36,17 @@ class _Chunked:
     """A dataset as three axes, whether it has two or leading axes of length one."""
 
     def __init__(self, path: Path, dataset: Any, shape: tuple[int, ...]) -> None:
-        self._path, self._dataset = path, dataset
-        self.shape, self.dtype = shape, dataset.dtype
+        self._path, self.shape, self.dtype = path, shape, dataset.dtype
+        file, name = path.absolute(), dataset.name
+        self._handles = Handles(lambda: h5py.File(file, "r")[name])
 
     def __getitem__(self, index: tuple[slice, ...]) -> Array:
-        extra = self._dataset.ndim - 3
         try:
-            return np.asarray(
-                self._dataset[index[1:]][None] if extra < 0 else self._dataset[(0,) * extra + index]
-            )
+            with self._handles.lent() as dataset:
+                extra = dataset.ndim - 3
+                return np.asarray(
+                    dataset[index[1:]][None] if extra < 0 else dataset[(0,) * extra + index]
+                )
         except _DAMAGE as error:
             raise _damaged(self._path, error) from error
 
@@ -79,21 +89,32 @@ def _variable(path: Path, name: str, dataset: Any, matlab: bool, shared: Any) ->
 def open_hdf5(path: Path, variable: str | None, axes: Axes, *, matlab: bool) -> Source:
     """MATLAB stores its axes reversed; `axes` then gives the order that MATLAB shows."""
     try:
-        file = h5py.File(path, "r")
-        datasets: dict[str, Any] = {}
-
-        def note(name: str, item: Any) -> None:
-            if isinstance(item, h5py.Dataset) and item.shape is not None and name[0] != "#":
-                datasets[name] = item
-
-        file.visititems(note)
-        # PRISMA lists its wavelengths in attributes of the file.
-        shared = {key: file.attrs[key] for key in file.attrs if key.lower() != "crs"}
-        matlab = matlab or any("MATLAB_class" in item.attrs for item in datasets.values())
-        variables = [_variable(path, name, item, matlab, shared) for name, item in datasets.items()]
-        source = open_variables(str(path), variables, variable, axes, (0, 1, 2) if matlab else None)
+        with h5py.File(path, "r") as file:
+            source = _open(path, file, variable, axes, matlab)
     except BandwiseError:
         raise
     except _DAMAGE as error:
         raise _damaged(path, error) from error
     return replace(source, files=(path.absolute(),))
+
+
+def _open(path: Path, file: Any, variable: str | None, axes: Axes, matlab: bool) -> Source:
+    datasets: dict[str, Any] = {}
+
+    def note(name: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and item.shape is not None and name[0] != "#":
+            datasets[name] = item
+
+    file.visititems(note)
+    # PRISMA lists its wavelengths in attributes of the file.
+    shared = {key: file.attrs[key] for key in file.attrs if key.lower() != "crs"}
+    matlab = matlab or any("MATLAB_class" in item.attrs for item in datasets.values())
+    variables = [_variable(path, name, item, matlab, shared) for name, item in datasets.items()]
+    usual = (0, 1, 2) if matlab else None
+
+    def array(name: str | None, order: Axes) -> Source:
+        return open_variables(str(path), variables, name, axes or order, usual, matlab=matlab)
+
+    opened = Hdf5File(str(path), file, {each.name: each for each in variables}, variable, array)
+    products = (product(opened) for product in _PRODUCTS)
+    return next(filter(None, products), None) or array(variable, None)

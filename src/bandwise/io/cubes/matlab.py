@@ -15,9 +15,10 @@ from scipy.io.matlab import MatReadError
 from bandwise.data.source import Order, Source
 from bandwise.errors import BandwiseError
 from bandwise.io.cubes.axes import Axes
+from bandwise.io.cubes.named_array import Variable
 from bandwise.io.cubes.packed import PIECE_BYTES, Packed
 from bandwise.io.cubes.raw import RawArray
-from bandwise.io.cubes.variables import Variable, open_variables
+from bandwise.io.cubes.variables import open_variables
 
 _HEADER_BYTES = 128
 _COMPRESSED = 15
@@ -103,7 +104,7 @@ def open_matlab5(path: Path, variable: str | None, axes: Axes) -> Source:
             )
             for position, (name, shape, kind) in enumerate(whosmat(path))
         ]
-        return open_variables(str(path), variables, variable, axes, usual=(0, 1, 2))
+        return open_variables(str(path), variables, variable, axes, usual=(0, 1, 2), matlab=True)
     except BandwiseError:
         raise
     except (*_DAMAGE, EOFError) as error:

@@ -9,8 +9,9 @@ from scipy.io import netcdf_file
 from bandwise.data.source import MAX_SIDE, Order, Source, squeezed
 from bandwise.errors import BandwiseError
 from bandwise.io.cubes.axes import Axes
+from bandwise.io.cubes.named_array import Variable
 from bandwise.io.cubes.raw import RawArray
-from bandwise.io.cubes.variables import Variable, open_variables
+from bandwise.io.cubes.variables import open_variables
 from bandwise.quiet import ignoring_warnings
 
 

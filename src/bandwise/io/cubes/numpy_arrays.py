@@ -17,9 +17,10 @@ from bandwise.arrays import Array
 from bandwise.data.source import Order, Source, check_shape, sliceable, sliced
 from bandwise.errors import BandwiseError
 from bandwise.io.cubes.axes import Axes, parse_axes
+from bandwise.io.cubes.named_array import Variable
 from bandwise.io.cubes.packed import PIECE_BYTES, Packed
 from bandwise.io.cubes.raw import RawArray
-from bandwise.io.cubes.variables import Variable, open_variables
+from bandwise.io.cubes.variables import open_variables
 
 _DAMAGE = (ValueError, TypeError, SyntaxError, TokenError, EOFError, zipfile.BadZipFile, zlib.error)
 _USUAL = (0, 1, 2)

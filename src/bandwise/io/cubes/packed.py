@@ -21,6 +21,10 @@ from bandwise.progress import progress
 
 PIECE_BYTES = 1 << 22
 _IN_MEMORY_BYTES = 1 << 26
+_ALL_IN_MEMORY_BYTES = 1 << 27
+"""Once the open cubes hold this much together, further ones are unpacked into files."""
+_held: "weakref.WeakKeyDictionary[Packed, int]" = weakref.WeakKeyDictionary()
+_held_lock = threading.Lock()
 
 
 class Packed:
@@ -58,7 +62,10 @@ class Packed:
 
     def _unpack(self) -> Read:
         raw = self._raw
-        if raw.end <= _IN_MEMORY_BYTES:
+        with _held_lock:
+            fits = raw.end <= _IN_MEMORY_BYTES and sum(_held.values()) < _ALL_IN_MEMORY_BYTES
+            _held[self] = raw.end * fits
+        if fits:
             data = bytearray()
             self._copy(data.extend)
             return sliced(np.ndarray(raw.stored_shape, raw.dtype, data, raw.offset), raw.order)
