@@ -7,8 +7,9 @@ import numpy as np
 from affine import Affine
 
 from bandwise.arrays import Array, Floats, Integers, Mask
-from bandwise.data.grid import Grid, Window
+from bandwise.data.grid import Grid, Lookup, Window
 from bandwise.errors import BandwiseError
+from bandwise.memo import once_each
 
 if TYPE_CHECKING:
     from pyproj import Transformer
@@ -73,11 +74,46 @@ def _snapped(positions: Floats) -> Floats:
         return np.where(np.abs(positions - nearest) < 5e-7, nearest, positions)
 
 
+def by_lookup(swath: Grid, other: Grid) -> bool:
+    """Whether the first is a swath that its lookup table relates to the second.
+
+    A raster of the swath's own shape was drawn on the swath, whatever georeference it was given.
+    """
+    drawn_on_it = other.shape == swath.shape != swath.ground.shape
+    return swath.lookup is not None and other.transform is not None and not drawn_on_it
+
+
+@once_each
+def _ground_places(lookup: Lookup) -> Integers:
+    """For each pixel of the swath, the row and column of one pixel that shows it, or -1."""
+    places = np.full((2, *lookup.shape), -1, np.int32)
+    for strip in lookup.strips():
+        rows, columns = lookup.read(strip)
+        down, across = np.nonzero(rows >= 0)
+        places[:, rows[down, across], columns[down, across]] = down + strip.row, across
+    return places
+
+
+def looked_up(lookup: Lookup, rows: Integers, columns: Integers) -> tuple[Integers, Integers]:
+    """The swath's pixels at these pixels of the ground, or -1."""
+    found = np.full((2, len(rows)), -1, np.int64)
+    for strip in lookup.strips():
+        (own,) = np.nonzero((rows >= strip.row) & (rows < strip.row + strip.rows))
+        if len(own):
+            box = Window.around(rows[own], columns[own])
+            found[:, own] = np.array(lookup.read(box))[
+                :, rows[own] - box.row, columns[own] - box.column
+            ]
+    return found[0], found[1]
+
+
 def offset(source: Grid, target: Grid) -> tuple[int, int] | None:
     """The (row, column) of the source's corner on the target, where their pixels coincide.
 
     Grids without a georeference are taken to share a corner.
     """
+    if by_lookup(source, target) or by_lookup(target, source):
+        return None
     if source.transform is None or target.transform is None:
         return 0, 0
     if _transformer(source.crs, target.crs) is not None:
@@ -93,6 +129,18 @@ def carry(
     rows: Integers, columns: Integers, source: Grid, target: Grid
 ) -> tuple[Integers, Integers, Mask]:
     """The target's pixels under the centres of the source's, and which of those exist."""
+    if source.lookup and by_lookup(source, target):
+        rows, columns = _ground_places(source.lookup)[:, rows, columns]
+        shown = rows >= 0
+        rows, columns, shown[shown.copy()] = carry(
+            rows[shown], columns[shown], source.ground, target
+        )
+        return rows, columns, shown
+    if target.lookup and by_lookup(target, source):
+        rows, columns, inside = carry(rows, columns, source, target.ground)
+        rows, columns = looked_up(target.lookup, rows, columns)
+        inside[inside.copy()] = rows >= 0
+        return rows[rows >= 0], columns[rows >= 0], inside
     shift = offset(source, target)
     down: Array
     across: Array
@@ -106,7 +154,15 @@ def carry(
 
 
 def footprint(window: Window, source: Grid, target: Grid) -> Window:
-    """A window of the target that holds all of a window of the source. Both are georeferenced."""
+    """A window of the target that holds all of a window of the source. Both are placed."""
+    if source.lookup:
+        rows, columns = _ground_places(source.lookup)[:, *window.slices]
+        if not (shown := rows >= 0).any():
+            return Window(0, 0, 0, 0)
+        return footprint(Window.around(rows[shown], columns[shown]), source.ground, target)
+    if target.lookup:
+        reached = footprint(window, source, target.ground).pixels
+        return target.window if reached else Window(0, 0, 0, 0)
     across, down = np.meshgrid(
         window.column + np.linspace(0, window.columns, 33),
         window.row + np.linspace(0, window.rows, 33),
@@ -127,5 +183,6 @@ def describe_extent(x: Array, y: Array, crs: str | None) -> str:
 
 
 def grid_extent(grid: Grid) -> str:
+    grid = grid.ground
     across, down = np.meshgrid([0, grid.columns], [0, grid.rows])
     return describe_extent(*apply(grid.transform, across, down), grid.crs)

@@ -17,6 +17,8 @@ _SMALLEST_DETECTOR = 0.2
 _FEWEST_OUTAGE_PIXELS = 8
 _MOST_OUTAGES = 4
 _BESIDE_BANDS = 3
+_RAGGED, _ALIKE = 0.25, 0.8
+"""Of the bright pixels with that share of a detector's bands at zero, this share has just those."""
 _BRIGHT, _DARK = 1 / 3, 1 / 10
 """Of the scene's median beside the zeros: an outage's typical pixel, and its darkest."""
 
@@ -87,7 +89,11 @@ def find_outages(values: Array, bands: Integers) -> tuple[Outage, ...]:
         usual, own = (
             np.median(np.nan_to_num(levels[at])) for at in (~wide, members[which == pattern])
         )
-        if own > _BRIGHT * usual > 0:
+        # Over dark ground, such as a lake, the zeros begin at another band in each pixel.
+        bright = zeros[levels > _BRIGHT * usual]
+        shares = bright[:, start:stop].mean(axis=1)
+        clean = (shares == 1) & ~bright[:, near[:_BESIDE_BANDS]].any(axis=1)
+        if own > _BRIGHT * usual > 0 and clean.sum() > _ALIKE * (shares > _RAGGED).sum():
             every = np.arange(values.shape[1])
             marked = np.isin(every, bands[silent]), np.isin(every, beside)
             found.append(Outage(*marked, float(_DARK * usual)))

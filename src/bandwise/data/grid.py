@@ -122,6 +122,8 @@ class Lookup:
     """A table that says which pixel of a swath lies at each pixel of a georeferenced grid."""
 
     grid: Grid
+    shape: tuple[int, ...]
+    """The swath's rows and columns."""
     read: Callable[[Window], tuple[Integers, Integers]]
     """The swath's rows and columns over a window of the grid, or -1 where there is no swath."""
 

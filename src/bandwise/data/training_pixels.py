@@ -11,7 +11,7 @@ import numpy as np
 from bandwise.arrays import Integers, Mask
 from bandwise.data import coordinates
 from bandwise.data.footprints import may_overlap
-from bandwise.data.grid import Grid
+from bandwise.data.grid import Grid, Lookup
 from bandwise.data.labels import Labels
 
 
@@ -39,6 +39,18 @@ class TrainingPixels:
             rows, columns, _ = coordinates.carry(down, across, self.grid, labels.grid)
             held |= np.isin(labels.flat, rows * labels.grid.columns + columns)
         return held
+
+    def on_ground(self, lookup: Lookup) -> "TrainingPixels":
+        """A swath's record, for its map: every pixel that shows a training pixel."""
+        flats, sources = [], []
+        for strip in lookup.strips():
+            rows, columns = lookup.read(strip)
+            shown = (rows.astype(np.int64) * self.grid.columns + columns).ravel()
+            (trained,) = np.nonzero(np.isin(shown, self.flat))
+            flats.append(trained + strip.row * strip.columns)
+            sources.append(np.searchsorted(self.flat, shown[trained]))
+        ids = None if self.ids is None else self.ids[np.concatenate(sources)]
+        return TrainingPixels(lookup.grid, np.concatenate(flats), self.fingerprint, ids)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -37,6 +37,10 @@ def map_tags(
 ) -> dict[str, str]:
     """Tags for the map of a cube with this grid and fingerprint, fit for any format of map."""
     trained = pixels_under(records, grid, fingerprint)
+    if grid.lookup:
+        trained = (trained and trained.on_ground(grid.lookup)) or pixels_under(
+            [record for record in records if record.grid.transform], grid.ground, fingerprint
+        )
     record = {
         "version": _VERSION,
         "legend": legend.to_json(),

@@ -26,6 +26,7 @@ from bandwise.io.gdal_settings import cache_limit
 from bandwise.mapping.engine import Tiles, map_tiles
 from bandwise.mapping.formats import files_of, write_map
 from bandwise.mapping.geotiff import Raster, drafts, write_cog
+from bandwise.mapping.ground import on_ground
 from bandwise.mapping.memory import GDAL_CACHE, room_within, warm_up
 from bandwise.mapping.store import TileStore
 from bandwise.mapping.tiling import choose_tiling
@@ -177,14 +178,15 @@ def _write_outputs(
         counts = _count(ids)
         if not counts[legend.unknown]:
             ids = replace(ids, classes=legend.classes)
-        notes = write_map(outputs.map, ids, room_within(memory))
+        notes = write_map(outputs.map, on_ground(ids), room_within(memory))
     for name, path, bands in [
         ("confidence", outputs.confidence, ["confidence"]),
         ("probabilities", outputs.probabilities, legend.names),
     ]:
         if path:
             read = partial(store.read, name)
-            write_cog(path, Raster(grid, np.dtype(np.float32), np.nan, read, tuple(bands)))
+            layer = Raster(grid, np.dtype(np.float32), np.nan, read, tuple(bands))
+            write_cog(path, on_ground(layer))
     # A rename can reach the disk before the data does, and a power cut would show it.
     for path in filter(Path.exists, outputs.files):
         with path.open("r+b") as file:

@@ -1,7 +1,7 @@
 """From features to pixels, with work that follows the features and not the scene."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -9,7 +9,7 @@ from shapely import GeometryType
 
 from bandwise.arrays import Array, Floats, Integers, Mask
 from bandwise.data import coordinates
-from bandwise.data.grid import Grid
+from bandwise.data.grid import Grid, Lookup
 from bandwise.data.legend import MAX_LABELLED_PIXELS
 from bandwise.data.regions import ranges
 from bandwise.errors import BandwiseError, OffImageError
@@ -43,6 +43,13 @@ def burn(
 
     Features that are not `chosen` count as off the image.
     """
+    if grid.lookup and not features.in_pixels:
+        try:
+            return _on_swath(burn(features, grid.ground, room, chosen), grid.lookup)
+        except OffImageError:
+            # With no coordinate system of their own, they may have been drawn on the swath.
+            if _is_on_earth(features):
+                raise
     geometries = features.geometries
     vertices, owners = shapely.get_coordinates(geometries, return_index=True)
     shapeless = np.bincount(owners, minlength=len(geometries)) == 0
@@ -88,6 +95,28 @@ def burn(
     if not on_image.any():
         raise OffImageError(_off_image(features, vertices, grid))
     return Burnt(covering, rows, starts, lengths, shapeless, on_image, overhanging, repaired, notes)
+
+
+def _on_swath(burnt: Burnt, lookup: Lookup) -> Burnt:
+    rows, columns = coordinates.looked_up(
+        lookup, np.repeat(burnt.rows, burnt.lengths), ranges(burnt.starts, burnt.lengths)
+    )
+    owners, shown = np.repeat(burnt.owners, burnt.lengths), rows >= 0
+    on_image = burnt.on_image.copy()
+    on_image[owners] = False
+    on_image[owners[shown]] = True
+    owners, rows, columns = np.unique(np.stack([owners, rows, columns])[:, shown], axis=1)
+    ones = np.ones_like(rows)
+    return replace(burnt, owners=owners, rows=rows, starts=columns, lengths=ones, on_image=on_image)
+
+
+def _is_on_earth(features: Features) -> bool:
+    """Whether the coordinates are plainly no pixels.
+
+    Software stamps a coordinate system on anything, but real degrees barely span a pixel.
+    """
+    spans = np.ptp(shapely.get_coordinates(features.geometries), axis=0)
+    return features.in_degrees or (features.crs is not None and bool(spans.max() < 2))
 
 
 def _parts(geometries: Array, owners: Integers) -> tuple[Array, Integers]:
@@ -156,11 +185,11 @@ def _in_pixels(
     if features.in_pixels:
         return x, y, ()
     if grid.transform is None:
-        # Software stamps a coordinate system on anything; real degrees barely span a pixel.
-        if features.crs is not None and max(np.ptp(x), np.ptp(y)) < 2:
+        if _is_on_earth(features):
             raise BandwiseError(
                 f"{features.name} has coordinates in {coordinates.crs_name(features.crs)}, and the "
-                "image has no georeference. Georeference it, or give positions in pixels."
+                "image has no georeference. Georeference it (if it has ground control points, with "
+                "gdalwarp), or give positions in pixels, as row and column."
             )
         # QGIS shows such an image below the x axis.
         below = np.nanmedian(y) < 0

@@ -22,7 +22,7 @@ def features_of_each(
     """
     field = next((name for name in features.attributes if name.strip().lower() == "cube"), None)
     cubes = [image for image in images if isinstance(image, Cube)]
-    unplaced = [features.in_pixels or cube.grid.transform is None for cube in cubes]
+    unplaced = [features.in_pixels or cube.grid.ground.transform is None for cube in cubes]
     if field is None or not cubes:
         if len(cubes) > 1 and any(unplaced):
             raise BandwiseError(

@@ -30,6 +30,8 @@ class Features:
     crs: str | None = None
     in_pixels: bool = False
     """Whether x and y are known to be column and row, with the first pixel spanning 0 to 1."""
+    in_degrees: bool = False
+    """Whether they are known to be longitude and latitude, which a coordinate system may not be."""
     shape: tuple[int, int] | None = None
     """The rows and columns of the image that the features were drawn on, where the file says."""
     by_region: bool = False

@@ -86,7 +86,8 @@ class IdRaster:
 
     def check_fits(self, grid: Grid) -> None:
         """Refuse a raster that cannot be laid over the grid."""
-        if self.grid.transform is not None and grid.transform is not None:
+        swath = coordinates.by_lookup(grid, self.grid)
+        if swath or None not in (self.grid.transform, grid.transform):
             if not coordinates.footprint(self.grid.window, self.grid, grid).pixels:
                 raise OffImageError(
                     f"{self.name} does not overlap the image. It covers "

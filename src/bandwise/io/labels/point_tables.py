@@ -94,6 +94,7 @@ def table_features(path: Path, text: str, georeferenced: bool) -> Features:
         numbers=np.array(lines),
         crs="EPSG:4326" if kind is _DEGREES else None,
         in_pixels=kind is _PIXELS,
+        in_degrees=kind is _DEGREES,
         noun="line",
         notes=("Rows and columns count from 0.",) if kind is _PIXELS else (),
         files=(path,),

@@ -48,7 +48,7 @@ def open_source(
         text = read_text(path)
         if is_roi_text(text):
             return roi_text_features(path, text)
-        return table_features(path, text, grid.transform is not None)
+        return table_features(path, text, grid.ground.transform is not None)
     return open_raster(path, layer)
 
 

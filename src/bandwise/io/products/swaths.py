@@ -78,7 +78,7 @@ def _with_table(source: Source, file: Hdf5File, names: tuple[str, str]) -> Sourc
 
     if transform is None or lines.shape != samples.shape:
         return source.noting(f"The lookup table of {source.name} has no grid, so it is not used.")
-    lookup = Lookup(Grid(lines.shape[0], lines.shape[1], transform, crs), read)
+    lookup = Lookup(Grid(lines.shape[0], lines.shape[1], transform, crs), source.shape[:2], read)
     for strip in lookup.strips():
         if any(part.max() >= n for part, n in zip(read(strip), source.shape, strict=False)):
             return source.noting(
