@@ -149,7 +149,7 @@ def serve(folder):
         def do_GET(self):
             path = folder / self.path.partition("?")[0].lstrip("/")
             if not path.is_file():
-                self.send_error(404)
+                self.send_error(503 if path.stem == "busy" else 404)
                 return
             data = path.read_bytes()
             asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")

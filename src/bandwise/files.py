@@ -1,14 +1,20 @@
 """Writing outputs so that a final name never holds half a file."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
 
 from bandwise.errors import BandwiseError
+from bandwise.progress import log
 
 PathLike = str | os.PathLike[str]
+
+_JOURNAL = ".bandwise-publishing-"
 
 
 def _identity(path: Path) -> tuple[int, int]:
@@ -19,6 +25,9 @@ def _identity(path: Path) -> tuple[int, int]:
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], *, overwrite: bool) -> None:
     """Refuse, before any work, outputs that would destroy something or cannot be written."""
+    outputs = list(outputs)
+    for folder in {parent for output in outputs for parent in output.absolute().parents[:2]}:
+        recover(folder)
     sources = {_identity(source) for source in inputs if source.exists()}
     for output in outputs:
         if not output.exists():
@@ -52,19 +61,63 @@ def publish(staged: Path, folder: Path, replaces: Iterable[str] = ()) -> None:
     """Move all that is in `staged` into `folder` as a set: no new one stands beside an old one.
 
     `replaces` names further old files, such as sidecars, that the new set makes stale.
-    If a move fails, the old set is put back.
+    If a move fails, the old set is put back; after a kill, the next `check_outputs` does that.
     """
     names = sorted(str(file.relative_to(staged)) for file in staged.rglob("*") if file.is_file())
-    previous = staged / "previous"
     old = [name for name in {*names, *replaces} if (folder / name).is_file()]
-    moves = [(folder / name, previous / name) for name in old]
-    moves += [(staged / name, folder / name) for name in names]
-    try:
-        for source, target in moves:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            source.replace(target)
-    except BaseException:
-        for source, target in reversed(moves):
-            if target.exists() and not source.exists():
-                target.replace(source)
-        raise
+    journal = folder / f"{_JOURNAL}{uuid4().hex}.json"
+    plan = {"staged": os.path.relpath(staged, folder), "old": old, "new": names}
+    folder.mkdir(parents=True, exist_ok=True)
+    with _holding(journal):
+        try:
+            journal.write_text(json.dumps(plan), encoding="utf-8")
+            for source, target in _moves(folder, plan):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.replace(target)
+        except BaseException:
+            _undo(folder, plan)
+            journal.unlink(missing_ok=True)
+            raise
+        journal.unlink()
+
+
+def _moves(folder: Path, plan: dict[str, Any]) -> list[tuple[Path, Path]]:
+    staged = folder / plan["staged"]
+    moves = [(folder / name, staged / "previous" / name) for name in plan["old"]]
+    return moves + [(staged / name, folder / name) for name in plan["new"]]
+
+
+def _undo(folder: Path, plan: dict[str, Any]) -> None:
+    for source, target in reversed(_moves(folder, plan)):
+        if target.exists() and not source.exists():
+            target.replace(source)
+
+
+@contextmanager
+def _holding(journal: Path) -> Iterator[None]:
+    """Raises TimeoutError while a live process holds the journal."""
+    from filelock import FileLock
+
+    lock = journal.with_suffix(".lock")
+    with FileLock(lock, timeout=0):
+        try:
+            yield
+        finally:
+            # Windows refuses, and there the release removes it.
+            with suppress(OSError):
+                lock.unlink()
+
+
+def recover(folder: Path) -> None:
+    """Put back the old set of files, wherever a kill has stopped `publish` in this folder."""
+    for journal in folder.glob(f"{_JOURNAL}*.json"):
+        with suppress(TimeoutError, FileNotFoundError), _holding(journal):
+            # A journal that is cut short was not followed by any move.
+            with suppress(ValueError, LookupError, TypeError):
+                plan = json.loads(journal.read_bytes())
+                paths = [path.resolve() for move in _moves(folder, plan) for path in move]
+                inside = all(path.is_relative_to(folder.resolve()) for path in paths)
+                if inside and (folder / plan["staged"]).is_dir():
+                    _undo(folder, plan)
+                    log.info(f"Put back the files in {folder} that a stopped run was replacing.")
+            journal.unlink()

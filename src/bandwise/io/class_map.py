@@ -2,26 +2,28 @@
 
 import base64
 import json
+import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bandwise.arrays import Array, Integers
 from bandwise.data.grid import Grid, Window
 from bandwise.data.legend import MAX_CLASSES, Legend
-from bandwise.data.matching import means_no_data
+from bandwise.data.matching import means_no_class, means_no_data, name_key
 from bandwise.data.regions import run_starts
 from bandwise.data.training_pixels import TrainingPixels, pixels_under
 from bandwise.errors import BandwiseError
-from bandwise.files import PathLike
-from bandwise.io.labels.arrays import array_raster
+from bandwise.io.cubes.xarray_objects import is_xarray
+from bandwise.io.labels.arrays import array_raster, xarray_raster
 from bandwise.io.labels.id_raster import IdRaster
-from bandwise.io.labels.sources import open_raster
+from bandwise.io.labels.sources import ARRAYS, open_raster
 from bandwise.parallel import thread_map
 
 _KEY = "bandwise_map_{}"
@@ -112,6 +114,24 @@ class ClassMap:
         undeclared = self.recorded is None and self.raster.nodata is None
         return undeclared and 0 in self.legend.ids and 0 not in self.raster.names
 
+    @cached_property
+    def unclassified(self) -> list[int]:
+        """The values of another tool's map that stand for no class."""
+        raster, ids = self.raster, self.legend.ids.tolist()
+        if self.recorded is not None:
+            return []
+        named = [
+            value
+            for value, name in raster.names.items()
+            if value in ids and means_no_class(name)
+            if value == 0 or name_key(name) not in ("background", "unknown", "none")
+        ]
+        # An array cannot declare no-data. `Model.predict` marks it with 0, and others with -1.
+        array = all(file.suffix.lower() in ARRAYS for file in raster.files)
+        if array and raster.nodata is None and ids[0] <= 0 and ids[0] not in raster.names:
+            return [*named, ids[0]]
+        return named
+
     def positions(self, values: Array) -> Integers:
         """Each value's position in `shown`; no-data is one past the last."""
         found = self._table[values] if values.dtype in _SMALL else self._find(values)
@@ -150,14 +170,34 @@ class ClassMap:
         return runs
 
 
-def open_map(source: PathLike | Array) -> ClassMap:
+def _raster_of(source: Any) -> IdRaster:
+    if is_xarray(source):
+        return xarray_raster(source, "the map array")
     if isinstance(source, np.ndarray):
-        return ClassMap(array_raster(source, "the map array"))
+        return array_raster(source, "the map array")
+    if hasattr(source, "folder") and hasattr(source, "metrics"):
+        if not (source.folder / "map.tif").exists() and (source.folder / "maps").is_dir():
+            raise BandwiseError(
+                f"This result has a map for each cube and no mosaic. Give one of the files in "
+                f"{source.folder / 'maps'}."
+            )
+        source = source.folder / "map.tif"
+    if not isinstance(source, str | os.PathLike):
+        raise BandwiseError(
+            f"Cannot open a {type(source).__name__} as a map. Give a path, an array of class ids, "
+            "a DataArray, or the Result of `classify`."
+        )
     if not Path(source).exists():
         raise BandwiseError(f"The map {source} does not exist. Check the path.")
     raster = open_raster(Path(source))
     if raster.coloured:
         raise BandwiseError(f"{source} is a colour picture. Give the map as one band of class ids.")
+    return raster
+
+
+def open_map(source: Any) -> ClassMap:
+    """From a path, an array, a DataArray or the `Result` of `classify`."""
+    raster = _raster_of(source)
     parts = (raster.tags.get(_KEY.format(part), "") for part in count())
     if not (text := "".join(takewhile(bool, parts))):
         return ClassMap(raster)
@@ -170,6 +210,6 @@ def open_map(source: PathLike | Array) -> ClassMap:
         return ClassMap(raster, Legend.from_json(record["legend"]), trained)
     except (ValueError, KeyError, TypeError, zlib.error) as error:
         raise BandwiseError(
-            f"Cannot read the record of classes and training pixels in {source} ({error}). "
+            f"Cannot read the record of classes and training pixels in {raster.name} ({error}). "
             "Make the map again."
         ) from error

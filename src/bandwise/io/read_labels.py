@@ -18,9 +18,13 @@ from bandwise.data.screening import screen
 from bandwise.errors import BandwiseError, OffImageError
 from bandwise.io.labels.features import Features
 from bandwise.io.labels.id_raster import IdRaster
+from bandwise.io.labels.merging import merged
 from bandwise.io.labels.raster_labels import raster_labels
+from bandwise.io.labels.several import Several, in_parts, with_class
 from bandwise.io.labels.sources import open_source
 from bandwise.io.labels.valid_data import on_valid_data
+
+Opened = Labels | IdRaster | Features | Several
 
 
 def read_labels(
@@ -35,7 +39,8 @@ def read_labels(
 ) -> Labels:
     """Read labels onto the grid of `cube`, leaving out those on its no-data pixels.
 
-    `source` is a file, an array of ids, a GeoDataFrame, `Labels` or a data set's name. `cube` is
+    `source` is a file, a folder, a list of files, an array of ids, a DataArray, a GeoDataFrame, a
+    dict of masks by class, `Labels` or a data set's name. `cube` is
     a `Cube`, a `Grid`, or anything that `open_cube` takes. `label_field` and `group_field` name
     the attributes that hold the class and the group, `layer` the layer, array or band to read, and
     `unlabelled` the values that are no class: one, several with commas between, or "none".
@@ -65,7 +70,7 @@ def read_labels_over(
     blanks = None if unlabelled is None else [text.strip() for text in str(unlabelled).split(",")]
     if blanks is not None and [text.lower() for text in blanks] == ["none"]:
         blanks = []
-    opened = source if isinstance(source, Labels) else open_source(source, grid, layer)
+    opened = open_labels(source, grid, layer)
     arguments = label_field, group_field, blanks, room
     if any(isinstance(image, Cube) and screen(image.source).rule.borders for image in images):
         # A border that holds a class is data, which only the labels can tell.
@@ -79,8 +84,45 @@ def read_labels_over(
     return _laid_over(opened, images, *arguments)
 
 
+def open_labels(source: Any, grid: Grid, layer: str | None) -> Opened:
+    if isinstance(source, Labels):
+        return source
+    if (several := in_parts(source, grid, layer)) is None:
+        return open_source(source, grid, layer)
+    parts = tuple((name, open_labels(part, grid, layer)) for name, part in several.parts)
+    return replace(several, parts=parts)
+
+
+def _parts_laid_over(
+    several: Several, images: Sequence[Cube | Grid], label_field: str | None, *arguments: Any
+) -> list[Labels | None]:
+    parts, misses = [], {}
+    for name, part in several.parts:
+        if isinstance(part, IdRaster) and part.grid.transform is None and len(images) > 1:
+            raise BandwiseError(
+                f"{part.name} has no georeference, so it cannot be told which cube it labels. "
+                "Give each cube its own labels in a manifest."
+            )
+        try:
+            if isinstance(part, Features) and label_field is None:
+                part = with_class(part, name, always=several.named)
+            parts.append((name, _laid_over(part, images, label_field, *arguments)))
+        except OffImageError as error:
+            misses[name] = error
+    if not parts:
+        raise next(iter(misses.values()), BandwiseError("There are no labels. Give some."))
+    rasters = all(isinstance(part, IdRaster) for _, part in several.parts)
+    note = [f"No label on the image comes from: {listed(misses)}."]
+    return [
+        replace(own, audit=own.audit.plus(*note))
+        if own and misses and not several.one_file
+        else own
+        for own in merged(several, parts, rasters=rasters)
+    ]
+
+
 def _laid_over(
-    opened: Labels | IdRaster | Features,
+    opened: Opened,
     images: Sequence[Cube | Grid],
     label_field: str | None,
     group_field: str | None,
@@ -88,6 +130,8 @@ def _laid_over(
     room: float,
 ) -> list[Labels | None]:
     grids = [image if isinstance(image, Grid) else image.grid for image in images]
+    if isinstance(opened, Several):
+        return _parts_laid_over(opened, images, label_field, group_field, blanks, room)
     if isinstance(opened, Features):
         from bandwise.io.labels.feature_labels import feature_labels
 

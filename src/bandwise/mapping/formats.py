@@ -3,25 +3,30 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import rasterio.shutil
 
 from bandwise.arrays import Array
-from bandwise.data.grid import Window
+from bandwise.data.grid import Grid, Window
 from bandwise.data.legend import Legend
 from bandwise.errors import BandwiseError
+from bandwise.io.cubes.envi import place
+from bandwise.io.cubes.envi_header import read_header
 from bandwise.io.gdal_settings import gdal_options
 from bandwise.mapping.geotiff import (
     Raster,
     drafts,
     printable,
+    same_place,
     sidecar,
     verify,
     write_class_names,
     write_cog,
     write_plain,
 )
+from bandwise.quiet import ignoring_warnings
 
 GEOTIFF = (".tif", ".tiff")
 ENDINGS = (*GEOTIFF, ".hdr", ".png", ".gpkg")
@@ -57,6 +62,23 @@ def check_format(path: Path, legend: Legend) -> None:
         )
 
 
+def check_grid(path: Path, grid: Grid) -> None:
+    """Refuse a grid that the format would put in another place, as a small trial shows."""
+    if path.suffix.lower() != ".hdr" or grid.transform is None:
+        return
+    profile = {"width": 2, "height": 2, "count": 1, "dtype": "uint8", "crs": grid.crs}
+    with TemporaryDirectory() as folder, ignoring_warnings():
+        trial = Path(folder, "trial.img")
+        rasterio.open(trial, "w", "ENVI", transform=grid.transform, **profile).close()
+        written = place(read_header(trial.with_suffix(".hdr")).fields)[0]
+    if not same_place(grid, written):
+        raise BandwiseError(
+            f"Cannot write {path.name}: an ENVI header cannot hold this cube's grid, which is "
+            "sheared, mirrored, turned half round, or rotated with pixels that are not square. "
+            "Write a .tif instead."
+        )
+
+
 def write_map(path: Path, raster: Raster, room: int) -> list[str]:
     """Write a raster of classes within `room` bytes, and return any notes."""
     match path.suffix.lower():
@@ -78,6 +100,7 @@ def _envi_data(header: Path) -> Path:
 
 
 def _write_envi(path: Path, raster: Raster) -> None:
+    check_grid(path, raster.grid)
     data = _envi_data(path)
     with drafts(path, raster.grid.window.pixels * raster.dtype.itemsize):
         write_plain(data, replace(raster, tags={}), driver="ENVI")
@@ -128,7 +151,7 @@ def _write_png(path: Path, raster: Raster) -> None:
             worldfile=world_file,
             write_metadata_as_text=True,
         )
-        if world_file:
+        if world_file and path.with_suffix(".wld").exists():
             path.with_suffix(".wld").replace(path.with_suffix(".pgw"))
         # The quicker way to decode a PNG holds all of it.
         with gdal_options(GDAL_PNG_WHOLE_IMAGE_OPTIM=False):

@@ -14,10 +14,12 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 import rasterio.shutil
+from affine import Affine
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
 from bandwise.arrays import Array
+from bandwise.data.coordinates import offset
 from bandwise.data.grid import Grid, Window
 from bandwise.data.legend import LabelClass
 from bandwise.io.gdal_settings import cache_limit, gdal_options
@@ -122,9 +124,18 @@ def write_plain(path: Path, raster: Raster, *, driver: str = "GTiff", tiled: boo
             file.write(raster.bands(window), window=ranges(window))
 
 
+def same_place(grid: Grid, transform: Affine | None) -> bool:
+    """Whether a transform puts the grid's pixels where its own does."""
+    if grid.transform is None:
+        return True
+    return transform is not None and offset(replace(grid, transform=transform), grid) == (0, 0)
+
+
 def verify(path: Path, raster: Raster, windows: Iterator[Window]) -> None:
     """GDAL can close a file that it failed to finish without a word, so read it back."""
     with rasterio.open(path) as file:
+        if not same_place(raster.grid, file.transform):
+            raise _incomplete("the file's grid did not read back as written")
         for window in windows:
             if file.read(window=ranges(window)).tobytes() != raster.bands(window).tobytes():
                 raise _incomplete("the file did not read back as written")
@@ -184,7 +195,10 @@ def write_class_names(path: Path, raster: Raster) -> None:
     """Add names and colours to the sidecar, where GDAL, QGIS and ArcGIS look for them."""
     add = ElementTree.SubElement
     file = sidecar(path)
-    root = ElementTree.parse(file).getroot() if file.exists() else ElementTree.Element("PAMDataset")
+    try:
+        root = ElementTree.fromstring(file.read_bytes() if file.exists() else "<PAMDataset/>")
+    except ElementTree.ParseError as error:
+        raise _incomplete(f"{file.name} was cut short") from error
     # GDAL's codes for each column's type and usage.
     fields = [("Value", 0, 5), ("Class", 2, 2), ("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8)]
     for number in range(1, len(raster.descriptions) + 1):

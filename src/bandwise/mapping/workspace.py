@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from bandwise.errors import BandwiseError
+from bandwise.files import recover
 from bandwise.progress import log
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -43,6 +44,7 @@ def workspace(output: Path) -> Iterator[Workspace]:
         raise BandwiseError(
             f"Another run is writing {output}. Wait for it to end, or choose another --out."
         ) from None
+    recover(output.parent)
     try:
         shutil.rmtree(work.staged, ignore_errors=True)
         work.staged.mkdir()

@@ -1,11 +1,12 @@
 """Drawing points at which to check a map."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bandwise.assess.area import mapped_areas
+from bandwise.assess.area import MappedAreas, mapped_areas
 from bandwise.assess.stratified import Design, allocate, draw, sample_size
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, atomic, check_outputs
@@ -16,7 +17,7 @@ MAX_POINTS = 1_000_000
 
 
 def sample(
-    class_map: PathLike,
+    class_map: Any,
     out: PathLike,
     *,
     standard_error: float = 0.02,
@@ -28,8 +29,9 @@ def sample(
 ) -> dict[str, Any]:
     """Write stratified random points to a GeoPackage, and return how many each class got.
 
-    Their number gives `standard_error` in overall accuracy if the map is as good as
-    `expected_accuracy`; `points` sets it directly. Fill in the field `reference`, then `evaluate`.
+    `class_map` is a path, an array, a DataArray or a `Result`. The number of points gives
+    `standard_error` in overall accuracy if the map is as good as `expected_accuracy`; `points`
+    sets it directly. Fill in the field `reference`, then `evaluate`.
     """
     out = Path(out)
     if out.suffix.lower() != ".gpkg":
@@ -43,7 +45,7 @@ def sample(
         raise BandwiseError("An interval needs two points a class. Raise --min-per-class.")
     opened = open_map(class_map)
     check_outputs([out], opened.raster.files, overwrite=overwrite)
-    areas = mapped_areas(opened)
+    areas, unclassified = _classified(opened, mapped_areas(opened))
     if not (strata := np.count_nonzero(areas.pixels)):
         raise BandwiseError(f"{opened.name} holds only no-data. Give a map of classes.")
     if points is not None and points < 2 * strata:
@@ -57,6 +59,11 @@ def sample(
         raise BandwiseError(
             f"That makes {counts.sum():,} points, past the limit of {MAX_POINTS:,}. Ask for fewer."
         )
+    if unclassified:
+        log.info(
+            f"{unclassified:.1%} of {opened.name} is unclassified or no-data, and gets no points. "
+            "The shares, and any estimate from these points, are of the rest."
+        )
     if opened.recorded is None and opened.raster.nodata is None and 0 in areas.legend.ids:
         log.info("%s declares no no-data value, so 0 is sampled as a class.", opened.name)
     _write(out, opened, draw(opened, areas, counts, seed))
@@ -69,8 +76,24 @@ def sample(
             np.sqrt(expected_accuracy * (1 - expected_accuracy) * inverse)
         ),
         "basis": areas.basis,
+        "unclassified_share": unclassified,
         "classes": [c | {"points": int(n)} for c, n in zip(classes, counts, strict=True)],
     }
+
+
+def _classified(class_map: ClassMap, areas: MappedAreas) -> tuple[MappedAreas, float]:
+    """The areas of the values that are classes, and the share of the others."""
+    kept = ~np.isin(areas.legend.ids, class_map.unclassified)
+    if not kept.any():
+        raise BandwiseError(f"All of {class_map.name} is unclassified. Give a map of classes.")
+    sizes = areas.pixels if areas.hectares is None else areas.hectares
+    classified = replace(
+        areas,
+        legend=areas.legend.only(areas.legend.ids[kept]),
+        window_pixels=areas.window_pixels[:, kept],
+        hectares=None if areas.hectares is None else areas.hectares[kept],
+    )
+    return classified, float(sizes[~kept].sum() / (sizes.sum() or 1))
 
 
 def _write(out: Path, class_map: ClassMap, design: Design) -> None:

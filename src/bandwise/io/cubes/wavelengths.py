@@ -19,7 +19,7 @@ _WITH_UNIT = re.compile(_NUMBER + r"[ _(\[]{0,2}(nm|nanomet|[uµμ]m|micro)", re
 # A number that ends a name, after nothing, a bracket, or a word that can stand for a band.
 _BARE = re.compile(
     r"(?:^|[(\[]|(?<![a-z])(?:(?:b|band|channel)[ _]?(?:\d+[^a-z\d.])?|wave_?length|w|wv?l|lambda"
-    r"|nm|[rx]|sr|rrs|rho[a-z]?|refl(?:ectance)?|rad(?:iance)?))[\s_:=)\]-]{0,4}"
+    r"|^nm|[rx]|sr|rrs|rho[a-z]?|refl(?:ectance)?|rad(?:iance)?))[\s_:=)\]-]{0,4}"
     + _NUMBER
     + r"[)\]]?$",
     re.IGNORECASE,

@@ -22,7 +22,7 @@ def _whu_hi(place: str, shape: tuple[int, int, int], labelled: int, classes: str
     return Dataset(
         name=place.lower(),
         title=f"WHU-Hi {place}",
-        credit="The WHU-Hi data set, RSIDEA group, Wuhan University",
+        credit="RSIDEA group, Wuhan University; Zhong et al. (2020), doi:10.1016/j.rse.2020.112012",
         terms="Reportedly for academic use only; see the publisher's page",
         page="http://rsidea.whu.edu.cn/resource_WHUHi_sharing.htm",
         shape=shape,
@@ -101,7 +101,10 @@ DATASETS: tuple[Dataset, ...] = (
     Dataset(
         name="pavia-university",
         title="Pavia University",
-        credit="ROSIS, University of Pavia; distributed by the University of the Basque Country",
+        credit=(
+            "ROSIS, provided by Paolo Gamba, University of Pavia; "
+            "distributed by the University of the Basque Country"
+        ),
         terms=_SEE_PAGE,
         page=_EHU_PAGE,
         shape=(610, 340, 103),

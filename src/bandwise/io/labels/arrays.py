@@ -4,12 +4,14 @@ import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bandwise.arrays import Array
 from bandwise.data.grid import Grid, Window
 from bandwise.errors import BandwiseError, unknown_name
+from bandwise.io.cubes.xarray_objects import open_xarray
 from bandwise.io.labels.id_raster import IdRaster
 
 MAX_LOADED_PIXELS = 10**9
@@ -51,6 +53,51 @@ def array_raster(values: Array, name: str) -> IdRaster:
         return np.asarray(part, np.uint8 if part.dtype == bool else None)
 
     return IdRaster(name, Grid(*values.shape), read)
+
+
+def xarray_raster(array: Any, name: str) -> IdRaster:
+    """A DataArray keeps its place, its no-data value and the names of its CF flags."""
+    if hasattr(array, "data_vars"):
+        raise BandwiseError(f"{name.capitalize()} is a Dataset. Give one of its variables.")
+    image = array.squeeze(drop=True) if array.ndim > 2 else array
+    if image.ndim != 2 or image.dtype.kind not in "biuf":
+        return array_raster(np.asarray(array), name)
+    image = image.astype(np.uint8) if image.dtype == bool else image
+    source = open_xarray(image.expand_dims("only_band", axis=-1), None, None)
+    meanings = array.attrs.get("flag_meanings", "")
+    flags = np.ravel(array.attrs.get("flag_values", ())).tolist()
+    words = meanings.split() if isinstance(meanings, str) else list(map(str, meanings))
+    names = dict(zip(flags, words, strict=True)) if len(flags) == len(words) else {}
+    return IdRaster(
+        name,
+        source.grid,
+        lambda window: source.read(window, None)[:, :, 0],
+        source.nodata,
+        names={value: word.replace("_", " ") for value, word in names.items()},
+        tags={str(key): text for key, text in array.attrs.items() if isinstance(text, str)},
+    )
+
+
+def is_binary(values: Array) -> bool:
+    """Whether it holds 0, and at most one other value."""
+    marked = values[(values != 0) & (values == values)]
+    return bool((marked == marked[:1]).all())
+
+
+def array_planes(values: Array, grid: Grid, name: str) -> dict[str, IdRaster]:
+    """By name: planes that each mark one class, as in a one-hot array. Empty for any other."""
+    if values.ndim != 3 or values.dtype.kind not in "biuf":
+        return {}
+    planes = np.moveaxis(values, 2, 0) if values.shape[:2] == grid.shape else values
+    colours = values.shape[2] in (3, 4) and values.max() > 1
+    if (
+        len(planes) < 2
+        or planes.shape[1:] != grid.shape
+        or colours
+        or not all(map(is_binary, planes))
+    ):
+        return {}
+    return {f"plane {n}": array_raster(plane, name) for n, plane in enumerate(planes, 1)}
 
 
 def _load_array(path: Path, layer: str | None) -> Array:

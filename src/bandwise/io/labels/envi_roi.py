@@ -8,10 +8,12 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from bandwise.arrays import Array, Floats
+from bandwise.data.grid import Grid
 from bandwise.data.legend import Colour
 from bandwise.data.matching import name_key
 from bandwise.errors import BandwiseError
 from bandwise.io.labels.features import MAX_FEATURES, Features
+from bandwise.io.labels.roi_grids import pixel_shapes, stated_grid
 from bandwise.io.labels.styles import MAX_XML_BYTES, parse_colour, parse_xml, read_bounded
 
 
@@ -81,7 +83,7 @@ def roi_text_features(path: Path, text: str) -> Features:
     )
 
 
-def roi_xml_features(path: Path) -> Features:
+def roi_xml_features(path: Path, grid: Grid) -> Features:
     import shapely
     from pyproj import CRS
     from pyproj.exceptions import CRSError
@@ -105,9 +107,13 @@ def roi_xml_features(path: Path) -> Features:
                 shapes += _shapes(definition)
             # Beside a geometry, a list of pixels repeats it.
             for listed in [] if shapes else region.iterfind("PixelDef"):
-                systems.add("")
-                shapes += list(shapely.points(_coordinates(listed) + 0.5))
+                drawn_on = stated_grid(listed.findtext("SpatialRef", ""))
+                placed, system = pixel_shapes(_coordinates(listed), drawn_on, grid, path)
+                systems.add(system)
+                shapes += list(placed)
                 by_region = True
+        except BandwiseError:
+            raise
         except (ValueError, shapely.errors.ShapelyError) as error:
             raise BandwiseError(
                 f"Region {name!r} of {path} has damaged coordinates ({str(error)[:80]}). "

@@ -1,7 +1,7 @@
 """Vector features with their attributes, from any OGR format or a GeoDataFrame."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from bandwise.arrays import Array
 from bandwise.data.legend import Colour
 from bandwise.errors import BandwiseError, unknown_name
-from bandwise.io.labels.styles import category_style
+from bandwise.io.labels.styles import category_field, category_style
 from bandwise.quiet import ignoring_warnings
 
 MAX_FEATURES = 5_000_000
@@ -39,6 +39,8 @@ class Features:
     noun: str = "feature"
     style: Callable[[str], Style] = lambda field: {}
     """For a field, each value's label and colour."""
+    styled_field: Callable[[], str | None] = lambda: None
+    """The field by whose categories the file's style draws the features."""
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
 
@@ -64,7 +66,8 @@ def frame_features(frame: Any) -> Features:
     )
 
 
-def vector_features(path: Path, layer: str | None) -> Features:
+def vector_features(path: Path, layer: str | None, content: bytes | None = None) -> Features:
+    """`content` is read in the file's place."""
     import pyogrio
     import shapely
     from pyogrio.errors import DataLayerError, DataSourceError
@@ -76,7 +79,11 @@ def vector_features(path: Path, layer: str | None) -> Features:
         with ignoring_warnings():
             layer = _choose_layer(path, layer)
             meta, numbers, shapes, columns = pyogrio.raw.read(
-                path, layer=layer, force_2d=True, return_fids=True, datetime_as_string=True
+                content or path,
+                layer=layer,
+                force_2d=True,
+                return_fids=True,
+                datetime_as_string=True,
             )
     except (DataSourceError, DataLayerError, UnicodeError) as error:
         raise BandwiseError(
@@ -96,8 +103,23 @@ def vector_features(path: Path, layer: str | None) -> Features:
         # A GeoPackage must name a system, so it has placeholders for none.
         crs=None if '["Undefined' in (meta["crs"] or "") else meta["crs"],
         style=partial(category_style, path, layer or path.stem),
+        styled_field=partial(category_field, path, layer or path.stem),
         files=(path, *(part for part in parts if path.suffix.lower() == ".shp" and part.exists())),
     )
+
+
+def joined(parts: Sequence[Features]) -> Features:
+    """Layers of one file as one. A field that a layer lacks is empty there."""
+    attributes = {
+        name: np.concatenate(
+            [part.attributes.get(name, np.full(len(part.numbers), None)) for part in parts],
+            dtype=object,
+        )
+        for name in dict.fromkeys(name for part in parts for name in part.attributes)
+    }
+    geometries = np.concatenate([part.geometries for part in parts])
+    numbers = np.arange(1, len(geometries) + 1)
+    return replace(parts[0], geometries=geometries, attributes=attributes, numbers=numbers)
 
 
 def _check_length(path: Path) -> None:

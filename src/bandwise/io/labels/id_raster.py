@@ -31,6 +31,8 @@ class IdRaster:
     """The rows and columns stored together; None where rows are stored one after another."""
     coloured: bool = False
     """Whether values are a picture's colours, packed as 0xRRGGBB."""
+    lossy: bool = False
+    """Whether the file's compression changes values."""
     names: dict[int, str] = field(default_factory=dict)
     colours: dict[int, Colour] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bandwise.arrays import Array
 from bandwise.errors import BandwiseError
 from bandwise.io.labels.features import MAX_FEATURES, Features
 
@@ -19,6 +20,7 @@ _MAP = (
 )
 _PIXELS = ("col|column|pixel ?x", "row|pixel ?y")
 _WKT = ("wkt|geometry|geom",)
+_NAPARI_COLUMNS = re.compile(r"index|shape-type|vertex-index|axis-\d")
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 
 
@@ -40,6 +42,12 @@ def table_features(path: Path, text: str, georeferenced: bool) -> Features:
     import shapely
 
     kinds = [_DEGREES, _MAP, _WKT, _PIXELS] if georeferenced else [_PIXELS, _MAP, _WKT, _DEGREES]
+    # napari shows an array's last two axes, and numbers them in its header.
+    if last := max(
+        map(int, re.findall(r"\baxis-(\d)\b", text[:1000].partition("\n")[0])), default=0
+    ):
+        kinds = [(f"axis {last}", f"axis {last - 1}")]
+    pixels = kinds[0] if last else _PIXELS
     stream = io.StringIO(text)
     try:
         start, delimiter, header, kind, axes = _find_header(path, stream, kinds)
@@ -74,11 +82,23 @@ def table_features(path: Path, text: str, georeferenced: bool) -> Features:
             )
             for axis in axes
         )
-        centre = 0.5 if kind is _PIXELS else 0
+        centre = 0.5 if kind is pixels else 0
         placed = np.isfinite(x + y)
         geometries = np.full(len(x), None)
         geometries[placed] = shapely.points(x[placed] + centre, y[placed] + centre)
     positions = {i for other in kinds for i in _columns(header, other)}
+    if last:
+        positions |= {i for i, name in enumerate(header) if _NAPARI_COLUMNS.fullmatch(name)}
+        if header[:2] == ["index", "shape-type"]:
+            first = np.unique(columns[0].astype(str), return_index=True)[1]
+            geometries = np.array(
+                [
+                    _napari_shape(columns[1][at], geometries[columns[0] == columns[0][at]])
+                    for at in first
+                ],
+                object,
+            )
+            columns, lines = columns[:, first], [lines[at] for at in first]
     attributes = {}
     for position, name in enumerate(header):
         if position not in positions:
@@ -93,12 +113,27 @@ def table_features(path: Path, text: str, georeferenced: bool) -> Features:
         attributes=attributes,
         numbers=np.array(lines),
         crs="EPSG:4326" if kind is _DEGREES else None,
-        in_pixels=kind is _PIXELS,
+        in_pixels=kind is pixels,
         in_degrees=kind is _DEGREES,
         noun="line",
         notes=("Rows and columns count from 0.",) if kind is _PIXELS else (),
         files=(path,),
     )
+
+
+def _napari_shape(kind: str, vertices: Array) -> object:
+    import shapely
+
+    points = shapely.get_coordinates(vertices)
+    if len(points) < 2:
+        return None
+    if kind == "ellipse" and len(points) == 4:
+        # It is given by the corners of its box.
+        angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)[:, None]
+        first, second = (points[1] - points[0]) / 2, (points[3] - points[0]) / 2
+        points = points.mean(axis=0) + np.cos(angles) * first + np.sin(angles) * second
+    closed = kind not in ("line", "path") and len(points) > 2
+    return shapely.Polygon(points) if closed else shapely.LineString(points)
 
 
 def _find_header(

@@ -13,11 +13,13 @@ from bandwise.data.legend import MAX_CLASSES, MAX_LABELLED_PIXELS, Colour, Legen
 from bandwise.data.matching import means_no_class
 from bandwise.data.regions import connected_regions, distinct
 from bandwise.errors import BandwiseError
+from bandwise.io.labels.blur import refuse_blur
 from bandwise.io.labels.id_raster import TRANSPARENT, IdRaster
 from bandwise.io.labels.memory import reading_memory, require_room
 from bandwise.io.labels.styles import parse_colour
 
 _WHITE, _GREY = 0xFFFFFF, 0x010101
+_TOP_VALUES = (255, 65535)
 
 
 def raster_labels(
@@ -50,6 +52,9 @@ def raster_labels(
             f"{raster.name} holds {len(present):,} different values, too many to be classes. "
             "Check that it is the label file, and that it was saved without smoothing or JPEG loss."
         )
+    _sort_by_row(rows, columns, ids)
+    if raster.coloured or raster.dtype == np.uint8:
+        refuse_blur(raster, rows, columns, ids, present)
     if raster.coloured:
         ids = np.searchsorted(present, ids)
         ids += 1
@@ -63,7 +68,6 @@ def raster_labels(
     else:
         legend = Legend.of(present, raster.names, raster.colours)
     ids = ids.astype(legend.dtype) if len(legend) else ids
-    _sort_by_row(rows, columns, ids)
 
     shown = [_show(value, raster) for value in blank]
     audit = Audit().plus(
@@ -92,6 +96,8 @@ def _usual_blanks(raster: IdRaster) -> tuple[list[float], str]:
             if (values == v).any()
         }
         return declared + [v for v in (TRANSPARENT, 0, _WHITE) if v in found][:1], ""
+    if not declared and (top := _top_background(raster)):
+        raster, declared = replace(raster, nodata=top), [top]
     if raster.nodata == 0 or (raster.dtype.kind == "u" and not declared and 0 not in raster.names):
         return [0], ""
     zeros = others = missing = 0
@@ -118,6 +124,23 @@ def _usual_blanks(raster: IdRaster) -> tuple[list[float], str]:
         reason = "the file names it" if 0 in raster.names else "another value fills the background"
         return blank, f" 0 is a class, because {reason}."
     return [*blank, 0], ""
+
+
+def _top_background(raster: IdRaster) -> int | None:
+    """255 or 65535, where it fills most of a raster and is not one level of a grey mask."""
+    for top in _TOP_VALUES[: raster.dtype.itemsize]:
+        if top in raster.names and not means_no_class(raster.names[top]):
+            continue
+        rest, zeros, highest = 0, False, 0.0
+        for _, values in raster.tiles():
+            rest += int(np.count_nonzero(other := values != top))
+            if 2 * rest >= raster.grid.window.pixels:
+                break
+            zeros = zeros or not values.all()
+            highest = max(highest, float(np.nanmax(values, initial=0, where=other)))
+        else:
+            return top if highest and (not zeros or highest < top / 4) else None
+    return None
 
 
 def _collect(

@@ -1,5 +1,6 @@
 """Class names and colours, from where GDAL, ArcGIS and QGIS keep them."""
 
+import re
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
@@ -67,15 +68,21 @@ def raster_style(dataset: Any, band: int, path: Path) -> tuple[dict[int, str], d
         value: parse_colour(",".join(entry.get(part, "") for part in ("c1", "c2", "c3")))
         for value, entry in enumerate(described.iterfind("ColorTable/Entry"))
     }
-    columns = [name.text or "" for name in described.iterfind("*/FieldDefn/Name")]
-    for position, row in enumerate(described.iterfind("GDALRasterAttributeTable/Row")):
-        cells = {name.lower(): cell.text or "" for name, cell in zip(columns, row, strict=False)}
-        with suppress(ValueError):
-            value = int(float(cells.get("value", position)))
-            if name := next(filter(None, map(cells.get, _NAME_COLUMNS)), None):
+    rows = _attribute_rows(described, Path(dataset.name))
+    worded = {
+        key
+        for row in rows
+        for key, cell in row.items()
+        if re.search(r"[^\W\d_]{2}", cell.removesuffix("nan"))
+    }
+    # Failing the usual names, the only column of words.
+    keys = [*_NAME_COLUMNS, *(worded if len(worded) == 1 else ())]
+    for cells in rows:
+        with suppress(ValueError, OverflowError):
+            value = int(float(cells.get("value", "")))
+            if name := next(filter(None, map(cells.get, keys)), None):
                 names[value] = name
-            shade = parse_colour(",".join(cells.get(part, "") for part in ("red", "green", "blue")))
-            colours[value] = colours.get(value) or shade
+            colours[value] = colours.get(value) or _table_colour(cells)
     for entry in _qgis_style(path).iter("paletteEntry"):
         with suppress(ValueError):
             value = int(float(entry.get("value", "")))
@@ -89,6 +96,41 @@ def raster_style(dataset: Any, band: int, path: Path) -> tuple[dict[int, str], d
         },
         {value: colour for value, colour in colours.items() if colour is not None},
     )
+
+
+def category_field(path: Path, layer: str) -> str | None:
+    """The field by whose categories QGIS draws a layer."""
+    renderer = _qgis_style(path, layer).find("renderer-v2[categories]")
+    return None if renderer is None else renderer.get("attr", "").strip('"')
+
+
+def _attribute_rows(described: Element, path: Path) -> list[dict[str, str]]:
+    """GDAL's attribute table, and the one that ArcGIS keeps in a .vat.dbf."""
+    columns = [(name.text or "").lower() for name in described.iterfind("*/FieldDefn/Name")]
+    rows = [
+        {"value": str(position)} | dict(zip(columns, (c.text or "" for c in row), strict=False))
+        for position, row in enumerate(described.iterfind("GDALRasterAttributeTable/Row"))
+    ]
+    beside = (Path(f"{name}.vat.dbf") for name in (path, path.with_suffix("")))
+    if table := next(filter(Path.is_file, beside), None):
+        from pyogrio import raw
+        from pyogrio.errors import DataLayerError, DataSourceError
+
+        try:
+            meta, _, _, cells = raw.read(table, read_geometry=False)
+        except (DataSourceError, DataLayerError, UnicodeError) as error:
+            raise BandwiseError(f"Cannot read {table}. Copy it again, or remove it.") from error
+        columns = [name.lower() for name in meta["fields"]]
+        texts = (["" if cell is None else str(cell) for cell in column] for column in cells)
+        rows += [dict(zip(columns, row, strict=True)) for row in zip(*texts, strict=True)]
+    return rows
+
+
+def _table_colour(cells: dict[str, str]) -> Colour | None:
+    """ArcGIS writes some tables' colours as fractions."""
+    parts = [float(cells.get(part, "nan") or "nan") for part in ("red", "green", "blue")]
+    factor = 255 if max(parts) <= 1 and "." in cells.get("red", "") else 1
+    return parse_colour(",".join(f"{part * factor:.0f}" for part in parts))
 
 
 def category_style(path: Path, layer: str, field: str) -> dict[str, tuple[str, Colour | None]]:
