@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from bandwise.progress import log
 
 PathLike = str | os.PathLike[str]
 
-_JOURNAL = ".bandwise-publishing-"
+_JOURNAL, _PLAN = ".bandwise-publishing-", "plan.json"
 
 
 def _identity(path: Path) -> tuple[int, int]:
@@ -65,20 +66,19 @@ def publish(staged: Path, folder: Path, replaces: Iterable[str] = ()) -> None:
     """
     names = sorted(str(file.relative_to(staged)) for file in staged.rglob("*") if file.is_file())
     old = [name for name in {*names, *replaces} if (folder / name).is_file()]
-    journal = folder / f"{_JOURNAL}{uuid4().hex}.json"
     plan = {"staged": os.path.relpath(staged, folder), "old": old, "new": names}
-    folder.mkdir(parents=True, exist_ok=True)
+    (journal := folder / f"{_JOURNAL}{uuid4().hex}").mkdir(parents=True)
     with _holding(journal):
         try:
-            journal.write_text(json.dumps(plan), encoding="utf-8")
+            (journal / _PLAN).write_text(json.dumps(plan), encoding="utf-8")
             for source, target in _moves(folder, plan):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 source.replace(target)
         except BaseException:
             _undo(folder, plan)
-            journal.unlink(missing_ok=True)
+            (journal / _PLAN).unlink(missing_ok=True)
             raise
-        journal.unlink()
+        (journal / _PLAN).unlink()
 
 
 def _moves(folder: Path, plan: dict[str, Any]) -> list[tuple[Path, Path]]:
@@ -98,26 +98,24 @@ def _holding(journal: Path) -> Iterator[None]:
     """Raises TimeoutError while a live process holds the journal."""
     from filelock import FileLock
 
-    lock = journal.with_suffix(".lock")
-    with FileLock(lock, timeout=0):
-        try:
+    try:
+        with FileLock(journal / "lock", timeout=0):
             yield
-        finally:
-            # Windows refuses, and there the release removes it.
-            with suppress(OSError):
-                lock.unlink()
+    finally:
+        if not (journal / _PLAN).exists():
+            shutil.rmtree(journal, ignore_errors=True)
 
 
 def recover(folder: Path) -> None:
     """Put back the old set of files, wherever a kill has stopped `publish` in this folder."""
-    for journal in folder.glob(f"{_JOURNAL}*.json"):
-        with suppress(TimeoutError, FileNotFoundError), _holding(journal):
-            # A journal that is cut short was not followed by any move.
+    for file in list(folder.glob(f"{_JOURNAL}*/{_PLAN}")):
+        with suppress(TimeoutError, FileNotFoundError), _holding(file.parent):
+            # A plan that is cut short was not followed by any move.
             with suppress(ValueError, LookupError, TypeError):
-                plan = json.loads(journal.read_bytes())
+                plan = json.loads(file.read_bytes())
                 paths = [path.resolve() for move in _moves(folder, plan) for path in move]
                 inside = all(path.is_relative_to(folder.resolve()) for path in paths)
                 if inside and (folder / plan["staged"]).is_dir():
                     _undo(folder, plan)
                     log.info(f"Put back the files in {folder} that a stopped run was replacing.")
-            journal.unlink()
+            file.unlink()

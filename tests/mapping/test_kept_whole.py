@@ -70,3 +70,4 @@ def test_the_next_run_mends_a_kill_between_renames(tmp_path, monkeypatch, moves)
     with pytest.raises(BandwiseError, match="already exists"):
         files.check_outputs([tmp_path / "a", tmp_path / "b"], [], overwrite=False)
     assert visible() == old
+    assert {path.name for path in tmp_path.iterdir()} == {"a", "b", ".work"}

@@ -52,9 +52,6 @@ def raster_labels(
             f"{raster.name} holds {len(present):,} different values, too many to be classes. "
             "Check that it is the label file, and that it was saved without smoothing or JPEG loss."
         )
-    _sort_by_row(rows, columns, ids)
-    if raster.coloured or raster.dtype == np.uint8:
-        refuse_blur(raster, rows, columns, ids, present)
     if raster.coloured:
         ids = np.searchsorted(present, ids)
         ids += 1
@@ -68,6 +65,9 @@ def raster_labels(
     else:
         legend = Legend.of(present, raster.names, raster.colours)
     ids = ids.astype(legend.dtype) if len(legend) else ids
+    _sort_by_row(rows, columns, ids)
+    if raster.coloured or raster.dtype == np.uint8:
+        refuse_blur(raster, rows, columns, ids, legend.ids)
 
     shown = [_show(value, raster) for value in blank]
     audit = Audit().plus(

@@ -86,7 +86,9 @@ def raster_planes(path: Path) -> dict[str, IdRaster]:
         corner = ((0, min(dataset.height, 64)), (0, min(dataset.width, 64)))
         if picture and not all(dataset.descriptions):
             return {}
-        if len({*names}) < max(len(names), 2) or not is_binary(dataset.read(window=corner)):
+        if len({*names}) < max(len(names), 2) or not is_binary(seen := dataset.read(window=corner)):
+            return {}
+        if seen.all():
             return {}
     bands = {name: _open(path, data, str(n), masks=True) for n, name in enumerate(names, 1)}
     return bands if all(is_binary(v) for own in bands.values() for _, v in own.tiles()) else {}
