@@ -2,20 +2,21 @@
 
 import json
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-from uuid import uuid4
+
+from filelock import FileLock
 
 from bandwise.errors import BandwiseError
 from bandwise.progress import log
 
 PathLike = str | os.PathLike[str]
 
-_JOURNAL, _PLAN = ".bandwise-publishing-", "plan.json"
+_JOURNAL = "previous/.journal.json"
+"""Within the staged folder, the moves that `publish` is making."""
+_STAGES = (".bandwise-*", ".*.bandwise/staged")
 
 
 def _identity(path: Path) -> tuple[int, int]:
@@ -66,56 +67,42 @@ def publish(staged: Path, folder: Path, replaces: Iterable[str] = ()) -> None:
     """
     names = sorted(str(file.relative_to(staged)) for file in staged.rglob("*") if file.is_file())
     old = [name for name in {*names, *replaces} if (folder / name).is_file()]
-    plan = {"staged": os.path.relpath(staged, folder), "old": old, "new": names}
-    (journal := folder / f"{_JOURNAL}{uuid4().hex}").mkdir(parents=True)
-    with _holding(journal):
+    journal = staged / _JOURNAL
+    journal.parent.mkdir(exist_ok=True)
+    with FileLock(journal.with_suffix(".lock")):
         try:
-            (journal / _PLAN).write_text(json.dumps(plan), encoding="utf-8")
-            for source, target in _moves(folder, plan):
+            journal.write_text(json.dumps([old, names]), encoding="utf-8")
+            for source, target in _moves(staged, folder, old, names):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 source.replace(target)
         except BaseException:
-            _undo(folder, plan)
-            (journal / _PLAN).unlink(missing_ok=True)
+            _undo(_moves(staged, folder, old, names))
+            journal.unlink(missing_ok=True)
             raise
-        (journal / _PLAN).unlink()
+        journal.unlink()
 
 
-def _moves(folder: Path, plan: dict[str, Any]) -> list[tuple[Path, Path]]:
-    staged = folder / plan["staged"]
-    moves = [(folder / name, staged / "previous" / name) for name in plan["old"]]
-    return moves + [(staged / name, folder / name) for name in plan["new"]]
+def _moves(staged: Path, folder: Path, old: list[str], new: list[str]) -> list[tuple[Path, Path]]:
+    moves = [(folder / name, staged / "previous" / name) for name in old]
+    return moves + [(staged / name, folder / name) for name in new]
 
 
-def _undo(folder: Path, plan: dict[str, Any]) -> None:
-    for source, target in reversed(_moves(folder, plan)):
+def _undo(moves: list[tuple[Path, Path]]) -> None:
+    for source, target in reversed(moves):
         if target.exists() and not source.exists():
             target.replace(source)
 
 
-@contextmanager
-def _holding(journal: Path) -> Iterator[None]:
-    """Raises TimeoutError while a live process holds the journal."""
-    from filelock import FileLock
-
-    try:
-        with FileLock(journal / "lock", timeout=0):
-            yield
-    finally:
-        if not (journal / _PLAN).exists():
-            shutil.rmtree(journal, ignore_errors=True)
-
-
 def recover(folder: Path) -> None:
     """Put back the old set of files, wherever a kill has stopped `publish` in this folder."""
-    for file in list(folder.glob(f"{_JOURNAL}*/{_PLAN}")):
-        with suppress(TimeoutError, FileNotFoundError), _holding(file.parent):
-            # A plan that is cut short was not followed by any move.
-            with suppress(ValueError, LookupError, TypeError):
-                plan = json.loads(file.read_bytes())
-                paths = [path.resolve() for move in _moves(folder, plan) for path in move]
-                inside = all(path.is_relative_to(folder.resolve()) for path in paths)
-                if inside and (folder / plan["staged"]).is_dir():
-                    _undo(folder, plan)
-                    log.info(f"Put back the files in {folder} that a stopped run was replacing.")
-            file.unlink()
+    for journal in [file for hidden in _STAGES for file in folder.glob(f"{hidden}/{_JOURNAL}")]:
+        # A live run holds the lock, and a journal that is cut short was followed by no move.
+        with (
+            suppress(TimeoutError, FileNotFoundError, ValueError, TypeError),
+            FileLock(journal.with_suffix(".lock"), timeout=0),
+        ):
+            moves = _moves(journal.parents[1], folder, *json.loads(journal.read_bytes()))
+            if all(end.resolve().is_relative_to(folder.resolve()) for two in moves for end in two):
+                _undo(moves)
+                journal.unlink()
+                log.info(f"Put back the files in {folder} that a stopped run was replacing.")

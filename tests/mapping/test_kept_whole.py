@@ -56,7 +56,7 @@ def test_the_next_run_mends_a_kill_between_renames(tmp_path, monkeypatch, moves)
     def visible():
         return {path.name: path.read_text() for path in tmp_path.iterdir() if path.is_file()}
 
-    (staged := tmp_path / ".work").mkdir()
+    (staged := tmp_path / ".bandwise-work").mkdir()
     old, done = {"a": "old", "b": "old"}, []
     for name in "abc":
         (staged / name).write_text("new")
@@ -70,4 +70,4 @@ def test_the_next_run_mends_a_kill_between_renames(tmp_path, monkeypatch, moves)
     with pytest.raises(BandwiseError, match="already exists"):
         files.check_outputs([tmp_path / "a", tmp_path / "b"], [], overwrite=False)
     assert visible() == old
-    assert {path.name for path in tmp_path.iterdir()} == {"a", "b", ".work"}
+    assert {path.name for path in tmp_path.iterdir()} == {"a", "b", ".bandwise-work"}
