@@ -10,6 +10,8 @@ nav:
   - index.md
   - Guides:
       - first-map.md
+      - survey.md
+      - laboratory.md
       - next-flight.md
       - accuracy.md
       - areas.md

@@ -3,10 +3,11 @@ import pytest
 from scipy.spatial.distance import pdist
 
 import bandwise
+from bandwise import open_cube, read_labels
 from bandwise.data.colours import cielab, colour_of_name, default_colour
 from bandwise.data.legend import Legend
 from bandwise.data.looks import with_natural_colours
-from bandwise.io.read_training_set import read_training_set
+from bandwise.data.training_set import TrainingSet
 
 RED, GREEN, BLUE = range(3)
 
@@ -44,5 +45,5 @@ def test_numbered_classes_are_coloured_by_their_look(bands):
     ids = np.arange(36).reshape(6, 6) // 12
     noise = np.random.default_rng(0).normal(0, 0.002, (6, 6, bands))
     cube = bandwise.open_cube(np.array([leaf, water, soil])[ids] + noise)
-    data = with_natural_colours(read_training_set(cube, ids + 1))
+    data = with_natural_colours(TrainingSet.of([open_cube(cube)], [read_labels(ids + 1, cube)]))
     assert strongest(data.labels.legend) == [GREEN, BLUE, RED]

@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 import rasterio.shutil
 
+from bandwise.io.names import distinct_stems
 from bandwise.mapping import geotiff
-from bandwise.mapping.names import distinct_stems
 from bandwise.mapping.store import TileStore
 from bandwise.mapping.workspace import workspace
 from bandwise.models.file import save_model
 from bandwise.workflows.predict import predict
+from tests.campaigns import read_table
 from tests.mapping.stubs import names_in, read_band, write_geotiff
 
 
@@ -244,7 +245,9 @@ def test_one_bad_cube_fails_alone_and_a_rerun_maps_only_that(cli, scene, tmp_pat
     write_geotiff(tmp_path / "new.tif", scene.values).replace(tmp_path / "b" / "raw.tif")
     assert cli(*command).status == 0
     assert stamps == {name: (maps / name).stat().st_mtime_ns for name in stamps}
-    assert names_in(maps) == [f"{x}_raw.tif{end}" for x in "abc" for end in ("", ".aux.xml")]
+    written = [f"{x}_raw.tif{end}" for x in "abc" for end in ("", ".aux.xml")]
+    assert names_in(maps) == [*written, "cubes.csv"]
+    assert [row["pixels"] for row in read_table(maps / "cubes.csv")] == ["11220"] * 3
     np.testing.assert_array_equal(read_band(maps / "b_raw.tif"), scene.mapped.ids)
     assert "--overwrite" in cli(*command).err
 

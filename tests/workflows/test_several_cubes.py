@@ -7,7 +7,7 @@ from sklearn.metrics import accuracy_score, cohen_kappa_score
 
 import bandwise
 from bandwise.assess import draws
-from bandwise.io.read_training_set import read_training_set
+from bandwise.data.scene import Scene
 from tests.scenes import fields
 
 VALUES, IDS = fields(96, 120)
@@ -32,7 +32,7 @@ def test_each_cube_teaches_its_own_classes(name, tmp_path):
 
 
 def test_the_statistics_of_two_cubes_are_those_of_their_pixels():
-    parts = read_training_set([VALUES[:30], VALUES[30:]], [IDS[:30], IDS[30:]]).scene.statistics
+    parts = Scene.of([bandwise.open_cube(own) for own in (VALUES[:30], VALUES[30:])]).statistics
     spectra = VALUES.reshape(-1, VALUES.shape[2])
     np.testing.assert_allclose(parts.mean, spectra.mean(axis=0, dtype=float), rtol=1e-4)
     np.testing.assert_allclose(parts.covariance, np.cov(spectra.T), atol=1e-4)

@@ -4,6 +4,7 @@ Olofsson et al. (2014), "Good practices for estimating area and assessing accura
 change", doi:10.1016/j.rse.2014.02.015.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,21 @@ class MappedAreas:
     hectares: Floats | None
     nodata_pixels: int
     ground: PixelAreas | None
+
+    @classmethod
+    def summed(cls, parts: Sequence["MappedAreas"]) -> "MappedAreas":
+        """Of one model's maps of separate ground. There are hectares if every map has them."""
+        if len(parts) == 1:
+            return parts[0]
+        legend = max((part.legend for part in parts), key=len)
+        pixels, hectares = np.zeros((len(parts), len(legend)), np.int64), np.zeros(len(legend))
+        for row, part in zip(pixels, parts, strict=True):
+            own = np.searchsorted(legend.ids, part.legend.ids)
+            row[own] = part.pixels
+            hectares[own] += 0 if part.hectares is None else part.hectares
+        ground = parts[0].ground if all(part.ground for part in parts) else None
+        nodata = sum(part.nodata_pixels for part in parts)
+        return cls(legend, pixels, hectares if ground else None, nodata, ground)
 
     @property
     def pixels(self) -> Integers:

@@ -6,8 +6,12 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-CubeArgument = Annotated[
-    str, Argument(metavar="CUBE", help="A cube's file or URL, or a data set's name.")
+Cubes = Annotated[
+    list[str],
+    Argument(
+        metavar="CUBE...",
+        help="Files, capture folders, URLs, wildcards, a data set's name or a manifest (.csv).",
+    ),
 ]
 
 Variable = Annotated[
@@ -21,8 +25,17 @@ Exclude = Annotated[
     Option(metavar="BANDS", help="Bands (from 1) or wavelengths to drop: 1-4,220,1340-1460nm."),
 ]
 AreaMask = Annotated[
-    Path | None, Option("--mask", metavar="FILE", help="A raster or polygons that limit the area.")
+    str | None,
+    Option(
+        "--mask",
+        metavar="FILE|auto|none",
+        help="A raster or polygons that limit the area; auto leaves out a belt or tray.",
+    ),
 ]
+White = Annotated[
+    str | None, Option(metavar="FILE|none", help="A white reference; none keeps the counts.")
+]
+Dark = Annotated[str | None, Option(metavar="FILE|none", help="A dark reference.")]
 
 LabelField = Annotated[
     str | None, Option(metavar="NAME", help="The attribute that holds the class.")

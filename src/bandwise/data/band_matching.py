@@ -60,6 +60,11 @@ def _spacing(centres: Floats) -> float:
     return float(np.median(steps)) if len(steps) else 0.0
 
 
+class LackingBandsError(BandwiseError):
+    lacking: Integers
+    """Positions among the model's bands."""
+
+
 def _refusal(name: str, model: BandSet, lacking: Integers, has: Floats | None) -> BandwiseError:
     if has is None or model.used_wavelengths_nm is None:
         what = f"bands {band_list(np.array(model.used)[lacking].tolist())}"
@@ -69,10 +74,12 @@ def _refusal(name: str, model: BandSet, lacking: Integers, has: Floats | None) -
         ranges = [centres[order[run]] for run in runs(np.flatnonzero(np.isin(order, lacking)))]
         spans = (f"{r[0]:.0f}-{r[-1]:.0f}nm" if len(r) > 1 else f"{r[0]:.0f}nm" for r in ranges)
         what = f"{', '.join(spans)} (its usable bands span {has.min():.0f}-{has.max():.0f}nm)"
-    return BandwiseError(
+    error = LackingBandsError(
         f"{name} has no usable data for {what}, which the model needs. "
         "Train again with --exclude for that range, or use a cube that covers it."
     )
+    error.lacking = lacking
+    return error
 
 
 def _match_bands(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,13 @@ class BandSet:
     """The scale factor that the file declares. With `level`, it reveals a file that omits it."""
     level: float | None = field(default=None, compare=False)
     """The typical size of a value, once scaled."""
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "BandSet":
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
+        }
+        return cls(**fields)
 
     @property
     def used_wavelengths_nm(self) -> tuple[float, ...] | None:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from bandwise.arrays import Array, Floats, Integers, Mask
+from bandwise.data.background import Background
 from bandwise.data.bands import BandSet
 from bandwise.data.conversion import Conversion, Step
 from bandwise.data.grid import Grid, Window
@@ -29,6 +30,8 @@ class Cube:
     selected: tuple[int, ...] | None = None
     """The stored bands that enter the first step. By default, all that pass screening."""
     steps: tuple[Step, ...] = ()
+    masking: Background | Literal["given", "none"] | None = None
+    """How its area was settled. With None, a model's own background is masked in it."""
 
     def then(self, step: Step) -> "Cube":
         """A new cube, whose spectra go through one more step."""
@@ -68,11 +71,13 @@ class Cube:
     @property
     def notes(self) -> tuple[str, ...]:
         """Sentences for the user on what was assumed or dropped in reading it."""
-        return (*self.source.notes, *screen(self.source).notes)
+        references = self.source.references
+        calibration = [references.note] if references else []
+        return (*self.source.notes, *calibration, *screen(self.source).notes)
 
     def describe(self) -> dict[str, Any]:
         """What was understood, as JSON. Bands are counted from 1."""
-        return describe(self.source)
+        return describe(self.source) | {"notes": list(self.notes)}
 
     def __repr__(self) -> str:
         return f"<Cube {self.name!r}: {' x '.join(map(str, self.shape))}, {self.dtype}>"

@@ -24,6 +24,7 @@ def fingerprint(source: Source) -> str:
     values[np.isnan(values)] = np.nan
     digest = hashlib.sha256(repr(source.shape).encode())
     digest.update(values.data)
+    digest.update(b"calibrated" if source.references else b"")
     if not small and np.array_equal(values.min((0, 1)), values.max((0, 1)), equal_nan=True):
         # The sample met only fill, which would make all mosaics of one size alike.
         digest.update(screen(source).pixels.astype(np.float32).tobytes())

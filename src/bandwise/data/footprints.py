@@ -51,7 +51,9 @@ def meeting_pairs(grids: Sequence[Grid], margin: float = 0) -> list[tuple[int, i
     return [(first, second) for first, second in pairs.T.tolist() if first != second]
 
 
-def on_earth(grid: Grid) -> bool:
-    """Laboratory software often stamps an arbitrary grid on every capture. That is no place."""
-    arbitrary = grid.crs is None or grid.crs.startswith(("LOCAL_CS", "ENGCRS"))
-    return grid.transform is not None and not arbitrary
+def is_stamped(grid: Grid) -> bool:
+    """Whether a grid only counts pixels from a corner, as laboratory software writes one."""
+    if grid.transform is None or not (grid.crs is None or grid.crs.startswith(("LOCAL_CS", "ENG"))):
+        return False
+    a, b, c, d, e, f = map(abs, grid.transform[:6])
+    return (a, b, d, e) == (1, 0, 0, 1) and c <= 1 and (f <= 1 or f == grid.rows)

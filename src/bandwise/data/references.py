@@ -9,6 +9,9 @@ from bandwise.arrays import Floats, Integers
 from bandwise.errors import BandwiseError
 from bandwise.memo import once_each_within
 
+LARGEST_REFLECTANCE = 2.0
+"""A cube whose typical value is larger holds counts, or has lost its scale."""
+
 _DEAD = 0.02
 """A detector element is dead if its white signal is below this share of its band's usual one."""
 _KEPT_BYTES = 1 << 26
@@ -23,6 +26,11 @@ class References:
     """The mean line of each, (columns, stored bands)."""
     found: bool = False
     """Whether they lay beside the cube, and were not asked for."""
+
+    @property
+    def note(self) -> str:
+        dark = f"the dark reference {self.dark}" if self.dark else "no dark one"
+        return f"Turned counts into reflectance by the white reference {self.white} and {dark}."
 
     def apply(self, spectra: Floats, columns: Integers, bands: Integers) -> None:
         """Calibrate (rows, columns, bands) in place. A dead element takes a neighbouring band's."""

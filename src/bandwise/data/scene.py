@@ -2,23 +2,31 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import numpy as np
 
 from bandwise.arrays import Floats, Integers, Mask
 from bandwise.data.band_matching import matched
 from bandwise.data.bands import BandSet
+from bandwise.data.common_bands import common_bands
 from bandwise.data.conversion import Step
 from bandwise.data.cube import Cube
 from bandwise.data.grid import Grid, Window
 from bandwise.data.screening import screen
-from bandwise.data.statistics import Statistics, screened_spectra, statistics
-from bandwise.errors import BandwiseError
+from bandwise.data.statistics import (
+    Statistics,
+    measured,
+    screened_spectra,
+    statistics,
+    valid_pixels,
+)
 
 SPACING = 4096
 """Rows between one cube and the next, so that no pixel is near a pixel of another cube."""
+_CUBES_MEASURED = 2
+"""Statistics read as much of all the cubes together as they would of this many large ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +37,7 @@ class Scene:
 
     @classmethod
     def of(cls, cubes: Sequence[Cube]) -> "Scene":
-        """With the first cube's bands, less those that are dead in a cube of the same sensor."""
-        if not cubes:
-            raise BandwiseError("There is no cube. Name at least one.")
-        bands = cubes[0].bands
-        for other in (cube.bands for cube in cubes[1:]):
-            if (other.count, other.wavelengths_nm) == (bands.count, bands.wavelengths_nm):
-                bands = replace(bands, used=tuple(sorted({*bands.used} & {*other.used})))
+        bands, _ = common_bands(cubes)
         return cls(tuple(matched(cube, bands) for cube in cubes))
 
     def then(self, step: Step) -> "Scene":
@@ -66,7 +68,14 @@ class Scene:
 
     @cached_property
     def statistics(self) -> Statistics:
-        return Statistics.merged([statistics(cube) for cube in self.cubes])
+        if len(self.cubes) == 1:
+            return statistics(self.cubes[0])
+        share = min(_CUBES_MEASURED / len(self.cubes), 1)
+        return reduce(Statistics.plus, (measured(cube, share) for cube in self.cubes))
+
+    @cached_property
+    def _samples(self) -> dict[int, tuple[Floats, Integers]]:
+        return {}
 
     def cube_numbers(self, rows: Integers) -> Integers:
         """The position in `cubes` of the cube that holds each row."""
@@ -90,20 +99,25 @@ class Scene:
 
     def sample(self, count: int) -> tuple[Floats, Integers]:
         """About this many valid spectra from all over the scene, and their (row, column)."""
-        spectra, places = [], []
-        for cube, top in zip(self.cubes, self.tops, strict=True):
-            share = statistics(cube).pixels / self.statistics.pixels
-            own, where = screened_spectra(cube, math.ceil(count * share))
-            spectra.append(own)
-            places.append(where + np.array([top, 0]))
-        return np.concatenate(spectra), np.concatenate(places)
+        if count not in self._samples:
+            sizes = np.array([valid_pixels(cube.source) for cube in self.cubes])
+            drawn = [
+                screened_spectra(cube, math.ceil(count * share))
+                for cube, share in zip(self.cubes, sizes / sizes.sum(), strict=True)
+            ]
+            places = [
+                own + np.array([top, 0]) for (_, own), top in zip(drawn, self.tops, strict=True)
+            ]
+            self._samples[count] = np.concatenate([own for own, _ in drawn]), np.concatenate(places)
+        spectra, where = self._samples[count]
+        return spectra.copy(), where.copy()
 
     def spread_windows(self, count: int, side: int) -> list[tuple[Cube, Window]]:
         """At most this many different squares, around valid pixels from all over the scene."""
-        seen = [(cube, screen(cube.source).places) for cube in self.cubes]
         rng, windows = np.random.default_rng(0), []
         for turn in range(count):
-            cube, places = seen[turn * len(seen) // count]
+            cube = self.cubes[turn * len(self.cubes) // count]
+            places = screen(cube.source).places
             row, column = places[int((turn + rng.random()) / count * len(places))].tolist()
             windows.append((cube, cube.grid.window.part_around(row, column, side)))
         return list(dict.fromkeys(windows))

@@ -1,6 +1,6 @@
 """What a cube's spectra look like, without regard to any label."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,14 @@ from bandwise.arrays import Floats, Integers, Mask
 from bandwise.data.cube import Cube
 from bandwise.data.sampling import gather, lattices
 from bandwise.data.screening import screen
+from bandwise.data.source import Source
 from bandwise.memo import once_each
 from bandwise.parallel import chunks
 
 _EXACT_VALUES = 1 << 25
 _SAMPLE_VALUES = 1 << 24
 _STRIP_VALUES = 1 << 19
+_FEWEST_PIXELS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,19 +32,19 @@ class Statistics:
     minimum: Floats
     maximum: Floats
 
-    @classmethod
-    def merged(cls, parts: Sequence["Statistics"]) -> "Statistics":
-        """Of several cubes together, each counted by its valid pixels."""
-        pixels = sum(part.pixels for part in parts)
-        shares = [(part.pixels / pixels, part) for part in parts]
-        mean = np.sum([share * part.mean for share, part in shares], axis=0)
-        covariance, noise = np.zeros((2, len(mean), len(mean)))
-        for share, part in shares:
-            covariance += share * (part.covariance + np.outer(part.mean - mean, part.mean - mean))
-            noise += share * part.noise_covariance
-        lowest = np.min([part.minimum for part in parts], axis=0)
-        highest = np.max([part.maximum for part in parts], axis=0)
-        return cls(pixels, mean, covariance, noise, lowest, highest)
+    def plus(self, other: "Statistics") -> "Statistics":
+        """Of two cubes together, each counted by its valid pixels."""
+        pixels, step = self.pixels + other.pixels, other.mean - self.mean
+        ours, theirs = self.pixels / pixels, other.pixels / pixels
+        between = ours * theirs * np.outer(step, step)
+        return Statistics(
+            pixels,
+            self.mean + theirs * step,
+            ours * self.covariance + theirs * other.covariance + between,
+            ours * self.noise_covariance + theirs * other.noise_covariance,
+            np.minimum(self.minimum, other.minimum),
+            np.maximum(self.maximum, other.maximum),
+        )
 
 
 class _Moments:
@@ -96,11 +98,22 @@ def _strips(
 
 
 @once_each
+def valid_pixels(source: Source) -> float:
+    return screen(source).valid_share * source.window.pixels
+
+
+@once_each
 def statistics(cube: Cube) -> Statistics:
+    return measured(cube, 1)
+
+
+def measured(cube: Cube, share: float) -> Statistics:
+    """From this share of the usual sample, for a cube that is one of many."""
     bands, total = cube.shape[2], cube.grid.window.pixels
     wanted: float = total
-    if total * bands > _EXACT_VALUES:
+    if total * bands > _EXACT_VALUES * share:
         wanted = min(max(_SAMPLE_VALUES // bands, 16 * bands), 1 << 18)
+        wanted = max(wanted * share, _FEWEST_PIXELS)
         wanted /= screen(cube.source).valid_share
     sample = lattices(cube.source, wanted)
     known, _ = screened_spectra(cube)

@@ -12,7 +12,7 @@ from bandwise.data.footprints import meeting_pairs
 from bandwise.data.grid import Grid
 from bandwise.data.groups import joined_groups
 from bandwise.data.labelled_borders import labelled_borders, with_ground
-from bandwise.data.labels import Audit, Labels
+from bandwise.data.labels import Labels
 from bandwise.data.matching import recoded
 from bandwise.data.scene import Scene
 
@@ -29,14 +29,19 @@ class TrainingSet:
 
     @classmethod
     def of(cls, cubes: Sequence[Cube], labels: Sequence[Labels]) -> "TrainingSet":
-        """From each cube's own labels. Classes are matched by name."""
-        scene = Scene.of(
-            [
-                with_ground(cube, labelled_borders(cube, own.rows, own.columns, own.ids))
-                for cube, own in zip(cubes, labels, strict=True)
-            ]
-        )
-        return cls(scene, labels[0] if len(labels) == 1 else _stacked(scene, labels))
+        """From each cube's own labels, whose groups are joined where they show the same ground."""
+        scene = Scene.of([as_labelled(*pair) for pair in zip(cubes, labels, strict=True)])
+        if len(cubes) == 1:
+            return cls(scene, labels[0])
+        firsts = np.cumsum([0, *(int(own.groups.max()) + 1 for own in labels)])
+        parts = [
+            replace(own, groups=own.groups + at) for own, at in zip(labels, firsts, strict=False)
+        ]
+        return cls(scene, stacked(scene, parts)).with_ground_joined()
+
+    def with_ground_joined(self) -> "TrainingSet":
+        groups = self.joined_across_cubes(self.labels.groups)
+        return replace(self, labels=replace(self.labels, groups=groups))
 
     @property
     def seen(self) -> Labels:
@@ -79,32 +84,32 @@ class TrainingSet:
         return np.hstack(links)
 
 
-def _stacked(scene: Scene, parts: Sequence[Labels]) -> Labels:
-    first = parts[0]
-    legend, ids, groups, next_group = first.legend, [], [], 0
-    # A named group may lie in several cubes, and one file numbers it alike in all of them.
-    one_file = all(part.named_groups and part.files == first.files for part in parts)
+def as_labelled(cube: Cube, labels: Labels | None) -> Cube:
+    """A repeated spectrum along the edge is ground, and no fill, if it holds labels."""
+    if labels is None:
+        return cube
+    return with_ground(cube, labelled_borders(cube, labels.rows, labels.columns, labels.ids))
+
+
+def stacked(scene: Scene, labels: Sequence[Labels | None]) -> Labels:
+    """Each cube's labels as one table. Classes are matched by name, and groups by number."""
+    placed = [(own, top) for own, top in zip(labels, scene.tops, strict=True) if own is not None]
+    parts = [own for own, _ in placed]
+    first, ids = parts[0], []
+    legend = first.legend
     for part in parts:
-        own = recoded(part, legend, first.name, may_differ=True)
+        own = part if part.legend is legend else recoded(part, legend, first.name, may_differ=True)
         legend = own.legend
         ids.append(own.ids)
-        groups.append(part.groups if one_file else part.groups + np.int64(next_group))
-        next_group += int(part.groups.max()) + 1
-    notes = (
-        f"{cube.name}: {note}"
-        for cube, part in zip(scene.cubes, parts, strict=True)
-        for note in part.audit.notes
-    )
-    stacked = Labels(
-        np.concatenate([part.rows + top for part, top in zip(parts, scene.tops, strict=True)]),
+    others = len({part.name for part in parts}) - 1
+    return Labels(
+        np.concatenate([part.rows + top for part, top in placed]),
         np.concatenate([part.columns for part in parts]),
-        np.concatenate(ids),
-        np.concatenate(groups),
+        np.concatenate(ids).astype(legend.dtype),
+        np.concatenate([part.groups for part in parts]),
         legend,
         scene.grid,
-        first.name,
+        first.name + f" and {others:,} more" * bool(others),
         tuple(dict.fromkeys(file for part in parts for file in part.files)),
-        Audit(tuple(notes)),
         named_groups=all(part.named_groups for part in parts),
     )
-    return replace(stacked, groups=TrainingSet(scene, stacked).joined_across_cubes(stacked.groups))

@@ -39,9 +39,9 @@ class KeptSpectra:
             [np.column_stack([labels.rows, labels.columns]), places[others]]
         ).T
         cubes = np.full(len(rows), -1)
-        trained = [cube for cube, _, _ in scene.by_cube(data.seen.rows)]
+        trained = {cube: n for n, (cube, _, _) in enumerate(scene.by_cube(data.seen.rows))}
         for cube, top, own in scene.by_cube(rows):
-            cubes[own], rows[own] = trained.index(cube) if cube in trained else -1, rows[own] - top
+            cubes[own], rows[own] = trained.get(cube, -1), rows[own] - top
         return cls(
             np.vstack([scene.spectra_at(labels.rows, labels.columns)[0], spectra[others]]),
             np.column_stack([cubes, rows, columns]).astype(np.int32),

@@ -29,7 +29,7 @@ class TileStore:
         self, folder: Path, identity: str, grid: Grid, layers: Mapping[str, np.dtype[Any]]
     ) -> None:
         """`layers` gives each layer's type for one pixel. Tiles of another `identity` go."""
-        self._folder, self._grid, self._layers = folder, grid, layers
+        self._folder, self.grid, self.layers = folder, grid, layers
         self._journal = folder / f"{identity}.journal"
         self.discarded = not self._journal.exists() and any(folder.glob("*.journal"))
         """An earlier run left tiles of another cube, model or settings."""
@@ -65,19 +65,19 @@ class TileStore:
 
     def _checksum(self, values: Mapping[str, Array]) -> int:
         checksum = 0
-        for name in self._layers:
+        for name in self.layers:
             checksum = zlib.crc32(values[name].data, checksum)
         return checksum
 
     def _runs(self, name: str, window: Window, values: Array) -> Iterator[tuple[int, Array]]:
         """The parts of `values` that are contiguous in the file, each with its offset."""
-        width, size = self._grid.columns, self._layers[name].itemsize
+        width, size = self.grid.columns, self.layers[name].itemsize
         start = (window.row * width + window.column) * size
         for row, run in enumerate(values[None] if window.columns == width else values):
             yield start + row * width * size, run
 
     def write(self, tile: Window, values: Mapping[str, Array]) -> None:
-        for name in self._layers:
+        for name in self.layers:
             with (self._folder / name).open("r+b") as file:
                 for offset, run in self._runs(name, tile, values[name]):
                     file.seek(offset)
@@ -86,7 +86,7 @@ class TileStore:
             journal.write(_RECORD.pack(*astuple(tile), self._checksum(values)))
 
     def read(self, name: str, window: Window) -> Array:
-        values = np.zeros((window.rows, window.columns), self._layers[name])
+        values = np.zeros((window.rows, window.columns), self.layers[name])
         with (self._folder / name).open("rb", buffering=0) as file:
             for offset, run in self._runs(name, window, values):
                 file.seek(offset)

@@ -6,7 +6,7 @@ import os
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, replace
@@ -21,6 +21,7 @@ from bandwise import __version__
 from bandwise.data.cube import Cube
 from bandwise.data.fingerprint import fingerprint
 from bandwise.data.grid import Window
+from bandwise.data.regions import run_starts
 from bandwise.io.class_map import map_tags
 from bandwise.io.gdal_settings import cache_limit
 from bandwise.mapping.engine import Tiles, map_tiles
@@ -83,6 +84,8 @@ class MapSummary:
     notes: list[str]
     """Sentences for the user, already logged."""
     timings: dict[str, float]
+    confidence: dict[int, float]
+    """By id, the sum over its pixels, if the confidence was kept."""
 
     @property
     def valid(self) -> int:
@@ -137,46 +140,47 @@ def _store_tiles(tiles: Tiles, store: TileStore, advance: Callable[[float], obje
             writing.result()
 
 
-def _count(raster: Raster) -> Counter[int]:
-    counts: Counter[int] = Counter()
-    for strip in raster.strips():
-        values = raster.read(strip).ravel()
-        if raster.dtype.itemsize <= 2:
-            tally = np.bincount(values)
-            found = np.flatnonzero(tally)
-            tally = tally[found]
-        else:
-            found, tally = np.unique(values, return_counts=True)
-        counts.update(dict(zip(found.tolist(), tally.tolist(), strict=True)))
-    return counts
+def _count(ids: Raster, store: TileStore) -> tuple[Counter[int], dict[int, float]]:
+    """By id, the pixels and, if the store has it, the sum of their confidence."""
+    known = np.array([entry.id for entry in ids.classes])
+    pixels, confidence = np.zeros((2, len(known)))
+    for strip in ids.strips():
+        values = ids.read(strip).ravel()
+        starts = run_starts(values)
+        mapped = values[starts] != ids.nodata
+        positions = np.searchsorted(known, values[starts][mapped])
+        pixels += np.bincount(positions, np.diff(starts, append=len(values))[mapped], len(known))
+        if "confidence" in store.layers:
+            sums = np.add.reduceat(store.read("confidence", strip).ravel(), starts, dtype=float)
+            confidence += np.bincount(positions, sums[mapped], len(known))
+    counts = Counter(dict(zip(known.tolist(), pixels.astype(int).tolist(), strict=True)))
+    return counts, dict(zip(known.tolist(), confidence.tolist(), strict=True))
 
 
-def _write_outputs(
-    cube: Cube,
-    fitted: FittedModel,
+def write_outputs(
     store: TileStore,
-    outputs: Outputs,
+    fitted: FittedModel,
+    fingerprint: str,
+    outputs: Outputs | None,
     min_pixels: int,
     memory: int,
-) -> tuple[Counter[int], list[str]]:
-    legend, grid = fitted.legend, cube.grid
-    ids = Raster(
-        grid,
-        legend.dtype,
-        legend.nodata,
-        partial(store.read, "ids"),
-        ("class",),
-        legend.with_unknown.classes,
-        map_tags(legend, fitted.training_pixels, grid, fingerprint(cube.source)),
-    )
+) -> tuple[tuple[Counter[int], dict[int, float]], list[str]]:
+    """Write any outputs from a finished store. Gives the map's `_count`, and notes."""
+    legend, grid = fitted.legend, store.grid
+    read = partial(store.read, "ids")
+    ids = Raster(grid, legend.dtype, legend.nodata, read, ("class",), legend.with_unknown.classes)
+    if outputs is None:
+        return _count(ids, store), []
+    ids = replace(ids, tags=map_tags(legend, fitted.training_pixels, grid, fingerprint))
+    outputs.map.parent.mkdir(exist_ok=True)
     with ExitStack() as stack:
         if min_pixels > 1:
             from bandwise.mapping.sieve import sieved
 
             folder = stack.enter_context(drafts(outputs.map, 0))
             ids = sieved(ids, min_pixels, folder, memory)
-        counts = _count(ids)
-        if not counts[legend.unknown]:
+        counts = _count(ids, store)
+        if not counts[0][legend.unknown]:
             ids = replace(ids, classes=legend.classes)
         notes = write_map(outputs.map, on_ground(ids), room_within(memory))
     for name, path, bands in [
@@ -197,18 +201,20 @@ def _write_outputs(
 def map_to_files(
     cube: Cube,
     fitted: FittedModel,
-    outputs: Outputs,
+    outputs: Outputs | None,
     scratch: Path,
     *,
     adaptation: Adaptation,
     memory: int,
+    layers: Sequence[str] = (),
     tile_size: int | None = None,
     min_pixels: int = 1,
     cluster: "Cluster | None" = None,
-) -> MapSummary:
+) -> tuple[MapSummary, TileStore]:
     """Write `outputs` in place, so the caller stages them. Finished tiles stay in `scratch`.
 
     `memory` is the limit on the process, which `memory.check_memory` has found to be enough.
+    The store keeps what the outputs need, and any further `layers`.
     """
     start = time.perf_counter()
     legend, classifier, scene = fitted.legend, fitted.classifier, cube.grid.window
@@ -220,14 +226,14 @@ def map_to_files(
             notes.append(sentence)
 
     with cache_limit(GDAL_CACHE):
+        types = {"ids": legend.dtype}
+        if "confidence" in layers or (outputs and outputs.confidence):
+            types["confidence"] = np.dtype(np.float32)
+        if "probabilities" in layers or (outputs and outputs.probabilities):
+            types["probabilities"] = np.dtype((np.float32, (len(legend),)))
+        identity = digest([cube_version(cube), model_digest(fitted), list(types), notes])
+        store = TileStore(scratch, identity, cube.grid, types)
         ready, fitted = adaptation.apply(cube, fitted)
-        layers = {"ids": legend.dtype}
-        if outputs.confidence:
-            layers["confidence"] = np.dtype(np.float32)
-        if outputs.probabilities:
-            layers["probabilities"] = np.dtype((np.float32, (len(legend),)))
-        identity = digest([cube_version(cube), model_digest(fitted), list(layers), notes])
-        store = TileStore(scratch, identity, cube.grid, layers)
         if store.discarded:
             log.info(
                 "The cube, model or settings have changed since the last run: starting afresh."
@@ -237,13 +243,13 @@ def map_to_files(
             log.info(f"Resuming: {share:.0%} of the map was finished by an earlier run.")
 
         warm_up(classifier)
-        room = room_within(memory) - outputs.memory(min_pixels)
+        room = room_within(memory) - (outputs.memory(min_pixels) if outputs else 0)
         room //= cluster.threads if cluster else 1
         tiling = choose_tiling(
             ready, classifier, len(legend), room, tile_size=tile_size, separate=bool(cluster)
         )
         log.debug("%s", tiling)
-        probabilities, reused = "probabilities" in layers, 0
+        probabilities, reused = "probabilities" in types, 0
         with progress("Mapping", scene.pixels, "pixels") as advance:
 
             def finished(tile: Window) -> bool:
@@ -263,7 +269,9 @@ def map_to_files(
                 )
             _store_tiles(tiles, store, advance)
         mapped = time.perf_counter()
-        counts, remarks = _write_outputs(cube, fitted, store, outputs, min_pixels, memory)
+        (counts, confidence), remarks = write_outputs(
+            store, fitted, fingerprint(cube.source), outputs, min_pixels, memory
+        )
 
     timings = {"mapping": mapped - start, "writing": time.perf_counter() - mapped}
     pixels = {entry.id: counts[entry.id] for entry in legend}
@@ -275,6 +283,7 @@ def map_to_files(
         reused,
         notes,
         timings,
+        confidence,
     )
     note(*remarks)
     if summary.unknown:
@@ -282,4 +291,4 @@ def map_to_files(
             f"{summary.unknown_share:.1%} of the mapped pixels are unlike every class, and are "
             f"marked unknown ({legend.unknown})."
         )
-    return summary
+    return summary, store

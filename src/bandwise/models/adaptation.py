@@ -8,6 +8,7 @@ import numpy as np
 from bandwise.arrays import Floats, Integers
 from bandwise.data import coordinates
 from bandwise.data.cube import Cube
+from bandwise.data.footprints import may_overlap
 from bandwise.data.screening import screen
 from bandwise.data.statistics import screened_spectra
 from bandwise.errors import BandwiseError, unknown_name
@@ -157,7 +158,8 @@ def _shared_ground(
     parts: list[Integers] = [np.empty((3, 0), int)]
     for number, grid in enumerate(record.grid for record in fitted.training_pixels):
         twin = len(fitted.training_pixels) == 1 and grid.shape == cube.grid.shape
-        if twin or None not in (grid.transform, cube.grid.transform):
+        placed = None not in (grid.transform, cube.grid.transform)
+        if may_overlap(grid, cube.grid) if placed else twin:
             (own,) = np.nonzero(kept.places[:, 0] == number)
             with suppress(BandwiseError):  # No transformation may join the two systems.
                 _, rows, columns = kept.places[own].T

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bandwise.data.background import Background
 from bandwise.data.fingerprint import fingerprint
 from bandwise.data.labels import Labels
 from bandwise.data.training_pixels import TrainingPixels
@@ -63,6 +64,7 @@ class Estimator:
         data = TrainingSet(scene, replace(labels, legend=legend), validation)
         prepared = Preparation(self.prepare, scene.bands).scene(scene)
         fit = self.spec.fit(replace(data, scene=prepared), self.settings, self.options)
+        maskings = (cube.masking for cube in scene.cubes)
         model = FittedModel(
             name=self.spec.name,
             classifier=fit.classifier,
@@ -79,5 +81,7 @@ class Estimator:
             band_deviations=np.sqrt(np.diag(scene.statistics.covariance)),
             kept=KeptSpectra.of(data),
             prepare=self.prepare,
+            calibrated=any(cube.source.references for cube in scene.cubes),
+            background=next((own for own in maskings if isinstance(own, Background)), None),
         )
         return model, fit.scorer

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 
 from bandwise import __version__
 from bandwise.arrays import Array
+from bandwise.data.background import Background
 from bandwise.data.bands import BandSet
 from bandwise.data.legend import Legend
 from bandwise.data.training_pixels import TrainingPixels
@@ -20,13 +21,14 @@ from bandwise.errors import BandwiseError
 from bandwise.features.preparation import parse_steps
 from bandwise.files import PathLike, atomic
 from bandwise.light.kept import UNLABELLED, KeptSpectra
+from bandwise.memo import once_each
 from bandwise.models.array_checks import FLOAT, StoredArrays, require
 from bandwise.models.contract import State
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import model_spec
 
 FORMAT_VERSION = 3
-_SINCE_FORMAT_3 = {"prepare"}
+_SINCE_FORMAT_3 = {"prepare", "calibrated", "background"}
 """Keys that an older reader would pass over, and so map wrongly. A file with none has format 2."""
 
 
@@ -51,6 +53,10 @@ def _contents(model: FittedModel) -> tuple[dict[str, Any], dict[str, Array]]:
     }
     if model.prepare:
         description["prepare"] = model.prepare
+    if model.calibrated:
+        description["calibrated"] = True
+    if model.background:
+        description["background"] = model.background.to_json()
     # safetensors copies an array's buffer as it lies, whatever its strides.
     return description, {name: np.asarray(array, order="C") for name, array in arrays.items()}
 
@@ -74,6 +80,7 @@ def _tensors_and_header(model: FittedModel) -> tuple[dict[str, Array], dict[str,
     }
 
 
+@once_each
 def model_digest(model: FittedModel) -> str:
     """Equal for models that give equal maps, whatever their timings and histories."""
     description, arrays = _contents(model)
@@ -150,11 +157,8 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
         stored = json.loads(header["model"])
         if header["format_version"] == "1":
             stored["training_pixels"] = [stored["trained"]]
-        bands: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value
-            for key, value in stored["bands"].items()
-        }
-        checked = StoredArrays(arrays, bands=len(bands["used"]))
+        bands, background = BandSet.from_json(stored["bands"]), stored.get("background")
+        checked = StoredArrays(arrays, bands=len(bands.used))
         means = checked.take("cube.band_means", FLOAT, "bands")
         deviations = checked.take("cube.band_deviations", FLOAT, "bands")
         kept = _kept_spectra(checked, stored) if "kept.spectra" in arrays else None
@@ -164,7 +168,7 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
                 State(stored["state"], checked.remaining)
             ),
             legend=Legend.from_json(stored["classes"]),
-            bands=BandSet(**bands),
+            bands=bands,
             settings=stored["settings"],
             details=stored["details"],
             seed=stored["seed"],
@@ -173,6 +177,8 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
             band_deviations=deviations,
             kept=kept,
             prepare=parse_steps(stored.get("prepare")),
+            calibrated=bool(stored.get("calibrated")),
+            background=background and Background.from_json(background),
         )
         _check_agreement(model)
         return model

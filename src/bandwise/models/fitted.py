@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bandwise.arrays import Floats, Integers
+from bandwise.data.background import Background
 from bandwise.data.bands import BandSet
 from bandwise.data.labels import Labels
 from bandwise.data.legend import Legend
@@ -36,6 +37,10 @@ class FittedModel:
     """A file of format 1 has none."""
     prepare: tuple[str, ...] = ()
     """The steps between a cube and the classifier. The spectra above are from before them."""
+    calibrated: bool = False
+    """Whether white and dark references were applied to its training cubes."""
+    background: Background | None = None
+    """What was masked in its training cubes, and so is in any other."""
 
     @cached_property
     def preparation(self) -> Preparation:

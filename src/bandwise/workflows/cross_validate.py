@@ -11,6 +11,7 @@ from bandwise.assess.folds import Folds
 from bandwise.assess.splits import Split, parse_split
 from bandwise.data.training_set import TrainingSet
 from bandwise.features.preparation import Prepare
+from bandwise.io.campaign import Campaign, ReadOptions
 from bandwise.models.estimator import Estimator
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import DEFAULT_MODEL
@@ -34,15 +35,17 @@ def cross_validate(
 ) -> Assessment:
     """Assess a model on labels that it was not fitted on. It runs every fold, and writes nothing.
 
-    `cubes`, `labels`, `prepare` and the settings are those of `fit`, and `split` and `gap` those
-    of `classify`. `on_fit` is given each fold's model, which is not otherwise kept.
+    `cubes`, `labels`, `prepare` and further keywords are those of `fit`, and `split` and `gap`
+    those of `classify`. `on_fit` is given each fold's model, which is not otherwise kept.
     """
     split = parse_split(split, gap) if isinstance(split, str) else split
     if isinstance(model, Estimator) and isinstance(cubes, TrainingSet):
         data, estimator = cubes, model
     else:
+        campaign = Campaign.of(cubes, labels, ReadOptions.taken_from(settings))
         estimator = Estimator.named(str(model), settings, prepare=prepare, seed=seed, device=device)
-        data, estimator = preparation.prepare(cubes, labels, estimator, memory)
+        labelled, estimator = preparation.prepare(campaign, estimator, memory)
+        data = labelled.data
     options, results = estimator.options, []
     folds = split if isinstance(split, Folds) else split.divide(data, options.seed)
     with progress("Assessing", len(folds), "folds") as advance:

@@ -5,49 +5,48 @@ from typing import Any
 
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, check_outputs
-from bandwise.io.datasets import find_dataset
-from bandwise.io.open_cube import open_cube
+from bandwise.io.campaign import Campaign, ReadOptions
 
 
 def info(
     cube: Any,
     labels: Any = None,
     *,
-    label_field: str | None = None,
-    group_field: str | None = None,
-    layer: str | None = None,
-    unlabelled: str | float | None = None,
     preview: PathLike | None = None,
     overwrite: bool = False,
-    **cube_options: Any,
+    **reading: Any,
 ) -> dict[str, Any]:
     """`Cube.describe()`, with the label audit under "labels". A data set brings its own labels.
 
-    `preview` names a PNG file in which to draw the labels over a colour composite.
+    `cube`, `labels` and further keywords are those of `classify`. Of several cubes, each is
+    described under "cubes", and "notes" are on them all. `preview` names a PNG file in which to
+    draw a cube's labels over a colour composite.
     """
+    from bandwise.io.read_campaign import read_members
+
     picture = None if preview is None else Path(preview)
     if picture and picture.suffix.lower() != ".png":
         raise BandwiseError(f"The preview is a PNG picture, so end the name {picture} with .png.")
-    opened = open_cube(cube, **cube_options)
-    if labels is None and find_dataset(cube):
-        labels = cube
-    if picture:
-        named = [Path(labels)] if isinstance(labels, str | Path) else []
-        check_outputs([picture], [*opened.files, *named], overwrite=overwrite)
-    facts, read = opened.describe(), None
-    if labels is not None:
-        from bandwise.io.read_labels import read_labels
-
-        read = read_labels(
-            labels,
-            opened,
-            label_field=label_field,
-            group_field=group_field,
-            layer=layer,
-            unlabelled=unlabelled,
-        )
+    campaign = Campaign.of(cube, labels, ReadOptions(**reading))
+    if picture and campaign.several:
+        raise BandwiseError("The preview shows one cube. Name one, or leave out --preview.")
+    read = read_members(campaign)
+    described = []
+    for member in campaign.members:
+        own = read.parts.get(member)
+        facts = {"name": member.entry.title} if member.error else member.cube.describe()
+        described.append(facts | {"labels": own.summary() if own else None})
+    if campaign.several:
+        return {
+            "cubes": [
+                own | {"error": m.error} for own, m in zip(described, campaign.members, strict=True)
+            ],
+            "labels": read.labelled().data.labels.summary() if read.parts else None,
+            "notes": campaign.notes,
+        }
     if picture:
         from bandwise.report.preview import write_preview
 
-        write_preview(picture, opened, read)
-    return facts | {"labels": None if read is None else read.summary()}
+        check_outputs([picture], campaign.files, overwrite=overwrite)
+        write_preview(picture, campaign.members[0].cube, next(iter(read.parts.values()), None))
+    return described[0]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from bandwise.arrays import Floats, Integers
 from bandwise.features.preparation import Prepare
 from bandwise.files import PathLike
+from bandwise.io.campaign import Campaign, ReadOptions
 from bandwise.io.open_cube import open_cube
 from bandwise.mapping.engine import Mapped, map_to_arrays
 from bandwise.models import adaptation
@@ -13,6 +14,7 @@ from bandwise.models.devices import check_device
 from bandwise.models.estimator import Estimator
 from bandwise.models.file import model_bytes, model_from_bytes, read_model, save_model
 from bandwise.models.fitted import FittedModel
+from bandwise.models.intake import for_model
 from bandwise.models.registry import DEFAULT_MODEL
 from bandwise.workflows import preparation
 
@@ -64,7 +66,7 @@ class Model:
         if device is not None:
             check_device(device)
             self.fitted.classifier.to(device)
-        cube = open_cube(cube)
+        cube = for_model(open_cube(cube), self.fitted)
         settled = adaptation.adapt(cube, self.fitted, adapt)
         settled.report()
         return map_to_arrays(*settled.apply(cube, self.fitted), **options)
@@ -99,7 +101,8 @@ class Model:
 
     def familiarity(self, cube: Any, *, adapt: str = "auto") -> float:
         """The share of a cube that is like the training scene, as `predict` would read it."""
-        return adaptation.adapt(open_cube(cube), self.fitted, adapt).familiar_share
+        cube = for_model(open_cube(cube), self.fitted)
+        return adaptation.adapt(cube, self.fitted, adapt).familiar_share
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file, replacing any that is there."""
@@ -146,18 +149,20 @@ def fit(
 ) -> Model:
     """Fit a model on every label given. `classify` also assesses it and writes a report.
 
-    `cube` is anything that `open_cube` takes, or a list of such. `labels` is anything that
-    `read_labels` takes: one source for all the cubes, or a list with one for each.
+    `cube` is anything that `open_cube` takes, a wildcard, a manifest or a list of such. `labels`
+    is anything that `read_labels` takes: one source for all, or a list with one for each cube.
     `prepare` names steps for the spectra, such as "smooth,snv", which the model then keeps.
     A network keeps its progress in the `checkpoint` file, and continues from it.
-    Other keywords are the model's settings, such as `epochs=50`.
+    Other keywords are those of `open_cube` and `read_labels`, such as `mask` and `label_field`,
+    and the model's settings, such as `epochs=50`.
     """
     resume = None if checkpoint is None else Path(checkpoint)
+    campaign = Campaign.of(cube, labels, ReadOptions.taken_from(settings))
     estimator = Estimator.named(
         model, settings, prepare=prepare, seed=seed, device=device, checkpoint=resume
     )
-    data, estimator = preparation.prepare(cube, labels, estimator, memory)
-    return Model(estimator.fit(data))
+    labelled, estimator = preparation.prepare(campaign, estimator, memory)
+    return Model(estimator.fit(labelled.data))
 
 
 def load_model(path: PathLike, *, device: str = "auto") -> Model:

@@ -8,7 +8,7 @@ from bandwise.cli import options
 
 def command(
     context: Context,
-    cube: options.CubeArgument,
+    cubes: options.Cubes,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the map and the report.")],
     labels: Annotated[
         Path | None, Option(metavar="FILE", help="Polygons, points or a raster of class ids.")
@@ -19,7 +19,7 @@ def command(
     ] = None,
     split: Annotated[
         str | None,
-        Option(metavar="RULE", help="spatial (the default), spatial:5, random:10% or random:10."),
+        Option(metavar="RULE", help="spatial, spatial:5, cube, random:10% or random:10."),
     ] = None,
     group_field: options.GroupField = None,
     gap: Annotated[
@@ -28,9 +28,14 @@ def command(
     ] = None,
     model: Annotated[str, Option(metavar="NAME", help="See `bandwise models`.")] = "auto",
     settings: options.Settings = None,
+    prepare: Annotated[
+        str | None,
+        Option(metavar="STEP,...", help="snv, absorbance, smooth, derivative, continuum-removal."),
+    ] = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
     probabilities: Annotated[
         bool, Option("--probabilities", help="Also write every class's probability.")
     ] = False,
@@ -40,18 +45,17 @@ def command(
     axes: options.Axes = None,
     exclude: options.Exclude = None,
     mask: options.AreaMask = None,
+    white: options.White = None,
+    dark: options.Dark = None,
     plugins: options.Plugins = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Train, assess and map a cube, and write a report."""
-    from bandwise.io.open_cube import open_cube
-    from bandwise.models.plugins import load_plugins
+    """Train, assess and map one cube or many, and write a report."""
     from bandwise.workflows.classify import classify
     from bandwise.workflows.provenance import shell_command
 
-    load_plugins(plugins)
     result = classify(
-        open_cube(cube, variable=variable, axes=axes, exclude=exclude, mask=mask),
+        cubes,
         labels,
         out=out,
         test_labels=test_labels,
@@ -63,6 +67,15 @@ def command(
         gap=gap,
         model=model,
         settings=options.parse_settings(settings),
+        prepare=prepare,
+        variable=variable,
+        axes=axes,
+        exclude=exclude,
+        mask=mask,
+        white=white,
+        dark=dark,
+        scheduler=scheduler,
+        plugins=plugins,
         seed=seed,
         device=device,
         memory=memory,

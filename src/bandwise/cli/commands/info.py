@@ -9,7 +9,7 @@ from bandwise.cli import options
 
 
 def command(
-    cube: options.CubeArgument,
+    cubes: options.Cubes,
     labels: Annotated[str | None, Option(metavar="FILE", help="Labels to audit.")] = None,
     label_field: options.LabelField = None,
     group_field: options.GroupField = None,
@@ -19,17 +19,19 @@ def command(
     axes: options.Axes = None,
     exclude: options.Exclude = None,
     mask: options.AreaMask = None,
+    white: options.White = None,
+    dark: options.Dark = None,
     preview: Annotated[
         Path | None, Option(metavar="FILE.png", help="Draw the labels over a colour composite.")
     ] = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Show what was understood of a cube and its labels, before any training."""
+    """Show what was understood of cubes and their labels, before any training."""
     from bandwise.workflows.info import info
 
     facts = info(
-        cube,
+        cubes,
         labels,
         label_field=label_field,
         group_field=group_field,
@@ -39,13 +41,15 @@ def command(
         axes=axes,
         exclude=exclude,
         mask=mask,
+        white=white,
+        dark=dark,
         preview=preview,
         overwrite=overwrite,
     )
     if as_json:
         options.print_json(facts)
         return
-    _print_cube(facts)
+    (_print_campaign if "cubes" in facts else _print_cube)(facts)
     if facts["labels"]:
         _print_labels(facts["labels"])
     if preview:
@@ -92,6 +96,27 @@ def _print_cube(facts: dict[str, Any]) -> None:
         print(f"  {heading:<13}{line}")
     for note in facts["notes"]:
         print(f"  {note}")
+
+
+def _print_campaign(facts: dict[str, Any]) -> None:
+    rows = [
+        (
+            cube["name"],
+            f"{cube['rows']} x {cube['columns']} x {cube['bands']}",
+            cube["used_bands"],
+            f"{100 * cube['nodata_share']:.0f} %",
+            f"{cube['labels']['pixels']:,}" if cube["labels"] else "none",
+            _grid(cube).partition(", first corner")[0],
+        )
+        for cube in facts["cubes"]
+        if not cube["error"]
+    ]
+    options.print_table(("Cube", "Size", "Used bands", "No-data", "Labelled", "Grid"), rows)
+    for cube in facts["cubes"]:
+        if cube["error"]:
+            print(f"Skipped {cube['name']}. {cube['error']}")
+    for note in facts["notes"]:
+        print(note)
 
 
 def _print_labels(labels: dict[str, Any]) -> None:

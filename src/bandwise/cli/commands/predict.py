@@ -9,13 +9,14 @@ from bandwise.errors import BandwiseError
 
 def command(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model.safetensors from classify.")],
-    cubes: Annotated[
-        list[str], Argument(metavar="CUBE...", help="Files, URLs, wildcards or data sets' names.")
-    ],
+    cubes: options.Cubes,
     out: Annotated[
         Path,
         Option(metavar="PATH", help="A .tif, .hdr, .png or .gpkg; a folder for several cubes."),
     ],
+    mosaic: Annotated[
+        bool, Option("--mosaic", help="Join the maps: into --out, or into map.tif in that folder.")
+    ] = False,
     format: Annotated[
         str | None,
         Option(metavar="tif|hdr|png|gpkg", help="The format of maps in a folder. [default: tif]"),
@@ -38,6 +39,8 @@ def command(
     axes: options.Axes = None,
     exclude: options.Exclude = None,
     mask: options.AreaMask = None,
+    white: options.White = None,
+    dark: options.Dark = None,
     tile_size: Annotated[
         int | None,
         Option(metavar="N", min=1, help="A tile's longest side. [default: from --memory]"),
@@ -49,12 +52,14 @@ def command(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Map cubes with a saved model. The same command continues an interrupted run."""
+    from bandwise.data.matching import listed
     from bandwise.workflows.predict import predict
 
     results = predict(
         model,
         cubes,
         out,
+        mosaic=mosaic,
         format=format,
         confidence=confidence,
         probabilities=probabilities,
@@ -64,6 +69,8 @@ def command(
         axes=axes,
         exclude=exclude,
         mask=mask,
+        white=white,
+        dark=dark,
         tile_size=tile_size,
         memory=memory,
         scheduler=scheduler,
@@ -71,11 +78,12 @@ def command(
         plugins=plugins,
         overwrite=overwrite,
     )
-    for result in results:
-        if not result.error:
-            print(*result.outputs.paths, sep="\n")
+    written = (own for r in results if not r.error for own in (r.mosaic, r.outputs) if own)
+    for outputs in dict.fromkeys(written):
+        print(*outputs.paths, sep="\n")
     if failed := [result.source for result in results if result.error]:
+        again = " with --overwrite." if mosaic else "; it skips the finished maps."
         raise BandwiseError(
-            f"{len(failed)} of {len(results)} cubes could not be mapped: {', '.join(failed)}. "
-            "Mend them and run the same command; it skips the finished maps."
+            f"{len(failed)} of {len(results)} cubes could not be mapped: {listed(failed)}. "
+            f"Mend them and run the same command{again}"
         )

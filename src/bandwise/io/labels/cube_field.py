@@ -79,7 +79,7 @@ def _names(cube: Cube) -> set[str]:
     """Every way to name a cube: by any of its own files, with or without ending and folders."""
     main = PurePosixPath(cube.name.replace("\\", "/"))
     own = [file.as_posix() for file in cube.files if file.stem.startswith(main.stem)]
-    paths = [PurePosixPath(path) for path in (main, *own) if PurePosixPath(path).name]
+    paths = [PurePosixPath(path) for path in (str(main), *own) if PurePosixPath(path).name]
     return {
         end
         for path in paths
