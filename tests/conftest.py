@@ -1,4 +1,6 @@
 import os
+import runpy
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -6,6 +8,13 @@ import pytest
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Workers already fill the cores, and oversubscribed OpenMP threads spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # So would the threads of those tests that ask for two.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+STARTUP = Path(__file__).with_name("startup")
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.getenv("PYTHONPATH")]))
 
 
 class Outcome(NamedTuple):
