@@ -73,6 +73,11 @@ class Scene:
         share = min(_CUBES_MEASURED / len(self.cubes), 1)
         return reduce(Statistics.plus, (measured(cube, share) for cube in self.cubes))
 
+    @property
+    def valid_pixels(self) -> float:
+        """As screening found it, which takes no further reading."""
+        return sum(valid_pixels(cube.source) for cube in self.cubes)
+
     @cached_property
     def _samples(self) -> dict[int, tuple[Floats, Integers]]:
         return {}

@@ -1,5 +1,6 @@
 """A laboratory camera's capture: its folder, and the white and dark references that go with it."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,12 +18,13 @@ from bandwise.errors import BandwiseError
 
 _REFERENCE = re.compile(r"(white|dark)_?ref(?:erence)?[_ -]?(.*)", re.IGNORECASE)
 _REFLECTANCE = re.compile(r"refl(?:ectance)?[_ -](.*)", re.IGNORECASE)
+_DATA_ENDINGS = (".raw", ".dat", ".img", ".bil", ".bip", ".bsq")
 _SAME_NM = 1.0
 
 
-def _stem(header: Path) -> str:
+def _stem(name: str) -> str:
     """`x` for x.hdr and x.raw.hdr."""
-    return re.sub(r"(\.(raw|dat|img|bi[lp]|bsq))?(\.hdr)?$", "", header.name, flags=re.IGNORECASE)
+    return name[:-8] if name[-8:-4].lower() in _DATA_ENDINGS else name[:-4]
 
 
 def is_reference(path: Path) -> bool:
@@ -62,20 +64,25 @@ def _beside(source: Source, kind: str) -> Path | None:
     header = next((file for file in source.files if file.suffix.lower() == ".hdr"), None)
     if header is None or is_reference(header) or _REFLECTANCE.fullmatch(header.name):
         return None
-    headers = _headers(header.parent)
-    named = ((path, _REFERENCE.fullmatch(_stem(path))) for path in headers)
-    owners = {path: match[2].lower() for path, match in named if match and match[1].lower() == kind}
-    own = [path for path, owner in owners.items() if owner == _stem(header).lower()]
+    # Names, and not a `Path` of each: a flat folder may hold thousands of captures.
+    stems = {_stem(n): n for n in sorted(os.listdir(header.parent)) if n.lower().endswith(".hdr")}  # noqa: PTH208
+    owners = {
+        name: match[2].lower()
+        for stem, name in stems.items()
+        if (match := _REFERENCE.fullmatch(stem)) and match[1].lower() == kind
+    }
+    stem = _stem(header.name).lower()
+    own = [name for name, owner in owners.items() if owner == stem]
     # Beside counts, a file of floats is some tool's finished reflectance.
     if not own and (source.dtype.kind != "f" or header.parent.name.lower() == "capture"):
-        cubes = {_stem(path).lower() for path in headers}
-        own = [path for path, owner in owners.items() if owner not in cubes]
+        cubes = set(map(str.lower, stems))
+        own = [name for name, owner in owners.items() if owner not in cubes]
     if len(own) > 1:
         raise BandwiseError(
             f"Several {kind} references lie beside {source.name}: "
-            f"{', '.join(path.name for path in own[:3])}. Choose one with --{kind}."
+            f"{', '.join(own[:3])}. Choose one with --{kind}."
         )
-    return next(iter(own), None)
+    return header.with_name(own[0]) if own else None
 
 
 def is_none(option: Any) -> bool:

@@ -1,5 +1,6 @@
 """ENVI and ESRI headers: finding them and their data, and reading their fields."""
 
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -136,11 +137,12 @@ def find_header(data: Path) -> Path | None:
 def find_data(header: Path, size: int | None) -> Path:
     """The data file of a header, which describes this many bytes if it describes raw data."""
     stem = header.stem.lower()
+    # A campaign's folder holds thousands of files, and making a `Path` of each is slow.
+    names = [name for name in os.listdir(header.parent) if name.lower().startswith(stem)]  # noqa: PTH208
     beside = {
         ending: path
-        for path in sorted(header.parent.iterdir())
-        if path.name.lower().startswith(stem)
-        and re.fullmatch(r"(\.[^.]+)?", ending := path.name[len(stem) :].lower())
+        for path in map(header.with_name, sorted(names))
+        if re.fullmatch(r"(\.[^.]+)?", ending := path.name[len(stem) :].lower())
         and not _COMPANION.fullmatch(ending)
         and path.is_file()
         # `x.bil` belongs to `x.bil.hdr`, if there is one, and not to `x.hdr`.
