@@ -3,15 +3,18 @@
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 
 from bandwise.arrays import Integers, Mask
+from bandwise.assess.blocks import block_folds, lie_wall_to_wall, sample_a_background
+from bandwise.assess.dealing import deal_fields
 from bandwise.assess.draws import draw_per_class
+from bandwise.assess.fields import MOST_GROUPS, find_fields
 from bandwise.assess.folds import Folds, runnable
-from bandwise.assess.gap import correlation_range
-from bandwise.assess.groups import deal_folds, merge_groups, shared_border
+from bandwise.assess.ground import ground_of
+from bandwise.assess.groups import merge_groups
+from bandwise.assess.texture import Texture
 from bandwise.data.labels import Labels
 from bandwise.data.regions import connected_regions
 from bandwise.data.training_set import TrainingSet
@@ -19,12 +22,10 @@ from bandwise.errors import BandwiseError
 
 MOST_FOLDS = 50
 LEAST_DEFAULT_GAP = 5
-"""Scattered labels in one field must join even where the spectra are noisy."""
+"""Models look at a pixel's neighbours, even where the spectra are noisy."""
 
-_WALL_TO_WALL = 0.8
-_LEAST_BLOCK = 4
 _NOT_ASSESSED = (
-    "No class has labels far enough apart to hold some out, so accuracy is not assessed. "
+    "Too few classes have labels in a second field, so accuracy on new fields is not assessed. "
     "Label a second place for each class."
 )
 
@@ -32,7 +33,7 @@ _NOT_ASSESSED = (
 @dataclass(frozen=True, kw_only=True)
 class Split(ABC):
     gap: int | None = None
-    """Groups of one class this close count as one. By default it is measured on the scene."""
+    """Groups of one class this close count as one. By default the scene's edges decide."""
 
     def __post_init__(self) -> None:
         if self.gap is not None and self.gap < 0:
@@ -41,87 +42,67 @@ class Split(ABC):
     @abstractmethod
     def divide(self, data: TrainingSet, seed: int = 0) -> Folds: ...
 
-    def _merged(self, data: TrainingSet) -> tuple[Labels, int, str]:
-        """The labels with near groups joined, the gap, and the reason for that gap."""
-        labels = data.labels
-
-        def at(gap: int) -> Labels:
-            return replace(labels, groups=merge_groups(labels, min(gap, max(labels.grid.shape))))
-
-        if self.gap is not None:
-            return at(self.gap), self.gap, "as given"
+    def _fields(self, data: TrainingSet) -> tuple[Labels, int]:
+        """The labels grouped by field, and the gap."""
+        labels, gap = data.labels, self.gap or 0
         if labels.named_groups:
-            return replace(labels, groups=np.unique(labels.groups, return_inverse=True)[1]), 0, ""
-        reach = correlation_range(data)
-        gap, reason = max(reach, LEAST_DEFAULT_GAP), f"the spectra stay correlated over {reach}"
-        merged = at(gap)
-        # Whole groups at a narrower gap are a sterner test than the blocks that would replace them.
-        while gap > LEAST_DEFAULT_GAP and _share_in_several_groups(merged) < 0.5:
-            gap = max(gap * 2 // 3, LEAST_DEFAULT_GAP)
-            merged = at(gap)
-        return merged, gap, reason + ", but so wide a gap leaves too few groups" * (gap < reach)
+            fields = np.unique(labels.groups, return_inverse=True)[1]
+        elif self.gap is not None:
+            placed = ground_of(data.scene).moved(labels)
+            widest = max(max(cube.grid.shape) for cube in data.scene.cubes)
+            fields = merge_groups(placed, min(gap, widest))
+        else:
+            texture = Texture.of(data)
+            gap = max(texture.reach, LEAST_DEFAULT_GAP)
+            fields = find_fields(data, texture, gap)
+        return replace(labels, groups=fields), gap
 
 
 @dataclass(frozen=True)
 class SpatialSplit(Split):
-    """Whole groups are held out in turn or, where groups would mislead, square blocks."""
+    """Whole fields are held out in turn or, where labels lie wall to wall, square blocks."""
 
     folds: int = 5
 
     def divide(self, data: TrainingSet, seed: int = 0) -> Folds:
-        merged, gap, reason = self._merged(data)
-        if not merged.named_groups and (why := _reason_for_blocks(data, merged)):
-            return self._blocks(data, gap, seed, why)
-        dealt = deal_folds(merged.targets, merged.groups, self.folds, seed)
-        masks = runnable(merged, [(dealt != fold, dealt == fold) for fold in range(self.folds)])
+        fields, gap = self._fields(data)
+        placed = ground_of(data.scene).moved(data.labels)
+        if not fields.named_groups and (
+            lie_wall_to_wall(data)
+            or fields.groups.max() >= MOST_GROUPS
+            or sample_a_background(placed, fields.groups)
+        ):
+            folds = block_folds(data, self.folds, gap, seed)
+        elif not fields.named_groups and _share_in_several_groups(fields) <= 0.25:
+            folds = Folds("groups", fields, data.labels.groups, (), gap, "")
+        else:
+            folds = self._field_folds(fields, placed, gap, seed)
+        return folds if len(folds) else replace(folds, description=_NOT_ASSESSED)
+
+    def _field_folds(self, fields: Labels, placed: Labels, gap: int, seed: int) -> Folds:
+        if fields.named_groups:
+            gaps = gap, gap
+        else:  # A gap that was given has joined the groups within it, and costs no label.
+            gaps = (LEAST_DEFAULT_GAP, gap) if self.gap is None else (0, 0)
+        places = np.column_stack([placed.rows, placed.columns])
+        dealt, margin = deal_fields(fields, places, self.folds, gaps, seed)
+        masks = runnable(fields, dealt)
         description = (
-            f"Whole groups of labels are held out in turn: {merged.groups.max() + 1:,} groups in "
-            f"{len(masks)} folds."
+            f"Whole {'groups of labels' if fields.named_groups else 'fields'} are held out in "
+            f"turn: {fields.groups.max() + 1:,} groups in {len(masks)} folds."
         )
-        if self.gap is not None or not merged.named_groups:
+        if margin:
             description += (
-                f" Groups of one class count as one if they lie within a gap of {gap} pixels "
-                f"({reason})."
+                f" Training pixels within a gap of {margin} pixels of a test pixel are left out."
             )
-        description = description if masks else _NOT_ASSESSED
-        return Folds("groups", merged, data.labels.groups, masks, gap, description)
-
-    def _blocks(self, data: TrainingSet, gap: int, seed: int, reason: str) -> Folds:
-        """The largest square blocks that still spread most classes over the folds."""
-        labels, folds = data.labels, self.folds
-        rows = labels.rows.astype(np.int64) - labels.rows.min()
-        columns = labels.columns.astype(np.int64) - labels.columns.min()
-        targets, sizes = labels.targets, np.bincount(labels.targets)
-        side = max(int(np.sqrt((rows.max() + 1) * (columns.max() + 1) / (3 * folds))), _LEAST_BLOCK)
-        while True:
-            width = int(columns.max()) // side + 3
-            squares = rows // side * width + columns // side
-            blocks = data.joined_across_cubes(squares)
-            dealt = deal_folds(targets, blocks, folds, seed)
-            held = [
-                np.bincount(targets[dealt == f], minlength=len(sizes)) for f in range(-1, folds)
-            ]
-            spread = (np.max(held, axis=0) <= sizes * 2 / 3).sum(where=sizes > 1)
-            if spread >= 0.75 * (sizes > 1).sum() or side == _LEAST_BLOCK:
-                break
-            side = max(side * 2 // 3, _LEAST_BLOCK)
-
-        margin = min(gap, side // 4)
-        names, first = np.unique(squares, return_index=True)
-        near = np.zeros((folds, len(labels)), bool)
-        for down, across in product((-margin, margin), repeat=2):
-            touched = (rows + down) // side * width + (columns + across) // side
-            found = np.searchsorted(names, touched) % len(names)
-            near |= (names[found] == touched) & (dealt[first][found] == np.arange(folds)[:, None])
-        masks = runnable(labels, [(~near[fold], dealt == fold) for fold in range(folds)])
-        description = (
-            f"{reason}, so square blocks of {side} pixels are held out in turn, and training "
-            f"pixels within {margin} of a test block are left out. Test blocks can share a field "
-            "with training blocks, so accuracy on new ground is likely to be lower."
-        )
-        description = description if masks else _NOT_ASSESSED
-        units = replace(labels, groups=blocks)
-        return Folds("blocks", units, labels.groups, masks, margin, description)
+        elif gap:
+            description += f" Groups of one class count as one within a gap of {gap} pixels."
+        if 0 < margin < gap:
+            description += (
+                f" The spectra stay correlated over {gap}, but so wide a gap leaves too little to "
+                "train on, so accuracy on new ground may be lower."
+            )
+        return Folds("groups", fields, placed.groups, masks, margin or gap, description)
 
 
 @dataclass(frozen=True)
@@ -132,8 +113,7 @@ class RandomSplit(Split):
     """Below 1, the share of each class that trains. Otherwise, the pixels of each class."""
 
     def divide(self, data: TrainingSet, seed: int = 0) -> Folds:
-        merged, gap, _ = self._merged(data)
-        return self.draw(merged, gap, seed)
+        return self.draw(*self._fields(data), seed)
 
     def draw(self, labels: Labels, gap: int, seed: int) -> Folds:
         """For labels whose groups are already the units that intervals should resample."""
@@ -157,10 +137,10 @@ class GivenSplit(Split):
 
     def divide(self, data: TrainingSet, seed: int = 0) -> Folds:
         both = data.labels.plus(self.test)
-        merged, gap, _ = self._merged(replace(data, labels=both))
+        fields, gap = self._fields(replace(data, labels=both))
         trains = np.isin(both.flat, data.labels.flat)
         description = f"The test pixels are those of {self.test.name}."
-        return Folds("given", merged, both.groups, ((trains, ~trains),), gap, description)
+        return Folds("given", fields, both.groups, ((trains, ~trains),), gap, description)
 
 
 def parse_split(text: str, gap: int | None = None) -> Split:
@@ -194,14 +174,3 @@ def drawn_fold(labels: Labels, train: Mask, gap: int, description: str) -> Folds
 def _share_in_several_groups(labels: Labels) -> float:
     counts = labels.groups_per_class
     return float((counts > 1).sum() / (counts > 0).sum())
-
-
-def _reason_for_blocks(data: TrainingSet, merged: Labels) -> str | None:
-    if _share_in_several_groups(merged) <= 0.25:
-        return "Nearly every class is a single group"
-    labelled = len(merged) + merged.audit.counts.get("pixels_not_sampled", 0)
-    if labelled >= _WALL_TO_WALL * data.scene.statistics.pixels:
-        return "The labels cover the scene wall to wall"
-    # Holding out a district's roofs while training on its streets teaches a model that the
-    # district is street, and it then scores far below what it does on new ground.
-    return "Where there are labels, they lie wall to wall" if shared_border(merged) > 0.5 else None
