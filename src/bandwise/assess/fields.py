@@ -21,8 +21,10 @@ MOST_GROUPS = 50_000
 
 _EDGE = 20.0
 """A contrast of this many times the usual is an edge."""
-_CORRIDOR = 0.15
-"""Another class's label blocks a line if it lies within this share of its length of the middle."""
+_CORRIDOR = 0.35
+"""Another class's label blocks a line if it lies within this share of the line's length."""
+_SAMPLE = 25
+"""A group of more pixels than this may be a field's outline, and not a sample of it."""
 _MOST_PIXELS = 500_000
 """The shortest lines are read, up to this many pixels."""
 
@@ -37,7 +39,7 @@ def central_pixels(groups: Integers, places: Floats) -> Integers:
     return nearest[np.unique(groups[nearest], return_index=True)[1]]
 
 
-def find_fields(data: TrainingSet, texture: Texture, gap: int) -> Integers:
+def find_fields(data: TrainingSet, texture: Texture) -> Integers:
     """Each label's field, numbered from 0. No group is divided."""
     labels, ground = data.labels, ground_of(data.scene)
     groups = np.unique(labels.groups, return_inverse=True)[1]
@@ -46,15 +48,14 @@ def find_fields(data: TrainingSet, texture: Texture, gap: int) -> Integers:
     places, targets = ground.places(labels.rows, labels.columns), labels.targets
     centres = central_pixels(groups, places)
     links = centres[_neighbours(places[centres], targets[centres])]
-    # Whoever outlined two areas that are each wider than the gap saw two fields.
-    outlined = np.bincount(groups)[groups] > (gap + 1) ** 2
-    owners = ground.owners(labels.rows)[links]
-    links = links[~outlined[links].all(axis=1) | (owners[:, 0] != owners[:, 1])]
-
     lengths = np.abs(places[links[:, 0]] - places[links[:, 1]]).max(axis=1)
     order = np.argsort(lengths, kind="stable")
     links = links[order[np.cumsum(lengths[order] + 2 * RUN) <= _MOST_PIXELS]]
-    links = links[~_blocked(places, targets, links)]
+    blocked, labelled = _labels_between(places, targets, links)
+    # Whoever outlined two areas with only a seam between them saw two fields.
+    cubes = ground.owners(labels.rows[links])
+    outlined = (np.bincount(groups)[groups[links]] > _SAMPLE).all(axis=1)
+    links = links[~blocked & ~(outlined & labelled & (cubes[:, 0] == cubes[:, 1]))]
     if len(links):
         links = links[_greatest_contrast(data, texture, places, links) < _EDGE]
     return joined_groups(groups, *links.T)
@@ -75,14 +76,14 @@ def _neighbours(places: Floats, targets: Integers) -> Integers:
     return np.unique(np.sort(np.concatenate(links), axis=1), axis=0)
 
 
-def _blocked(places: Floats, targets: Integers, links: Integers) -> Mask:
-    """Whether a label of another class lies on each line."""
+def _labels_between(places: Floats, targets: Integers, links: Integers) -> tuple[Mask, Mask]:
+    """Whether each line passes a label of another class, and whether it is mostly labelled."""
     shares = np.linspace(0.2, 0.8, 5)[:, None, None]
     start, step = places[links[:, 0]], places[links[:, 1]] - places[links[:, 0]]
     apart, nearest = tree_of(places).query(start + shares * step)
     close = apart <= _CORRIDOR * np.hypot(*step.T)
-    blocked: Mask = (close & (targets[nearest] != targets[links[:, 0]])).any(axis=0)
-    return blocked
+    rival = targets[nearest] != targets[links[:, 0]]
+    return (close & rival).any(axis=0), (apart < 1).mean(axis=0) > 0.5
 
 
 def _greatest_contrast(

@@ -54,7 +54,7 @@ class Split(ABC):
         else:
             texture = Texture.of(data)
             gap = max(texture.reach, LEAST_DEFAULT_GAP)
-            fields = find_fields(data, texture, gap)
+            fields = find_fields(data, texture)
         return replace(labels, groups=fields), gap
 
 
@@ -73,7 +73,7 @@ class SpatialSplit(Split):
             or sample_a_background(placed, fields.groups)
         ):
             folds = block_folds(data, self.folds, gap, seed)
-        elif not fields.named_groups and _share_in_several_groups(fields) <= 0.25:
+        elif not fields.named_groups and _share_in_several_groups(fields) < 0.25:
             folds = Folds("groups", fields, data.labels.groups, (), gap, "")
         else:
             folds = self._field_folds(fields, placed, gap, seed)
