@@ -1,5 +1,7 @@
 """Real scenes with a reference, labelled as users label them."""
 
+from contextlib import suppress
+
 import numpy as np
 from scipy import ndimage
 
@@ -17,10 +19,27 @@ SIDE = 5
 
 def reference(scene, folder):
     """The scene's cube, as `open_cube` takes it, and its class ids with 0 for none."""
+    if scene == "Trees":
+        return _plots(folder / "trees")
     cube = labels = "indian-pines"
     if scene in FILES:
         cube, labels = (folder / name for name in FILES[scene])
     return cube, bandwise.read_labels(labels, bandwise.open_cube(cube)).to_array()
+
+
+def _plots(folder):
+    """The plots side by side, with their five commonest species."""
+    cubes, species = [], []
+    for number in range(1, 40):
+        cube = bandwise.open_cube(folder / f"OSBS_{number}.tif")
+        with suppress(bandwise.BandwiseError):  # Two plots hold no crown.
+            labels = bandwise.read_labels(folder / "crowns.gpkg", cube, label_field="species")
+            names = np.full(cube.grid.shape, "", object)
+            names[labels.rows, labels.columns] = np.array(labels.legend.names)[labels.targets]
+            cubes.append(np.pad(cube.read().astype(np.float32), [(0, 2), (0, 0), (0, 0)], constant_values=np.nan))
+            species.append(np.pad(names, [(0, 2), (0, 0)], constant_values=""))
+    ids = np.unique(np.vstack(species), return_inverse=True)[1]
+    return np.vstack(cubes), commonest(ids, 5)
 
 
 def _some(rng, mask, count):
@@ -37,16 +56,20 @@ def points(truth, count, rng):
     return truth * chosen
 
 
-def polygons(truth, count, rng):
-    """Squares, cut to their class. Like people, it prefers places where they need no cutting."""
+def polygons(truth, count, rng, pure=False):
+    """Squares at random places, cut to their class. Pure ones avoid places that need cutting."""
     labels = np.zeros_like(truth)
     for value in np.unique(truth[truth > 0]):
         own = truth == value
-        pure = ndimage.binary_erosion(own, np.ones((SIDE, SIDE)))
+        inner = ndimage.binary_erosion(own, np.ones((SIDE, SIDE)))
         centres = np.zeros(truth.shape, bool)
-        centres.flat[_some(rng, pure if pure.sum() >= 4 * count else own, count)] = True
+        centres.flat[_some(rng, inner if pure and inner.sum() >= 4 * count else own, count)] = True
         labels[ndimage.maximum_filter(centres, SIDE) & own] = value
     return labels
+
+
+def pure_polygons(truth, count, rng):
+    return polygons(truth, count, rng, pure=True)
 
 
 def crowded(truth, fields, rng, count=6):

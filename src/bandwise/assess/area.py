@@ -20,6 +20,7 @@ from bandwise.parallel import thread_map
 from bandwise.progress import progress
 
 _Z_95 = 1.96
+_SIDES = np.array([[-1], [1]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,14 +104,25 @@ def mapped_areas(class_map: ClassMap) -> MappedAreas:
     return MappedAreas(shown.only(shown.ids[kept]), pixels[:, kept], hectares, nodata, ground)
 
 
+def _wilson_ranges(shares: Floats, points: Floats) -> Floats:
+    """From each share down to the lower end of Wilson's interval, and up to its upper end."""
+    weight = _Z_95**2 / points
+    centre = (shares + weight / 2) / (1 + weight)
+    half = np.sqrt(weight * shares * (1 - shares) + weight**2 / 4) / (1 + weight)
+    return np.stack([shares - centre + half, centre + half - shares]).clip(0)
+
+
 def estimate_areas(
     areas: MappedAreas, legend: Legend, mapped: Integers, reference: Integers, weights: Floats
 ) -> dict[str, Any]:
-    """Area-weighted accuracy and adjusted areas, each with the half-width of its 95 % interval.
+    """Area-weighted accuracy and adjusted areas, each with its 95 % margin and interval.
 
     The points were drawn at random within each mapped class. `mapped` and `reference` are their
     ids, all in `legend`, and `weights` their pixels' areas. Where those are equal, these are the
     paper's equations 1 to 11; where not, each stratum's shares are ratio estimates.
+
+    The paper's margins are symmetric, and fail for rare classes. The intervals combine Wilson's
+    for each stratum (Zou and Donner, 2008), so they stay above zero and never shrink to a point.
     """
     size, strata = len(legend), np.searchsorted(legend.ids, areas.legend.ids)
     pixels, extent = np.zeros((2, size))
@@ -142,25 +154,46 @@ def estimate_areas(
         ) / estimated**2
     users = np.where(points[:, 0] > 0, shares.diagonal(), np.nan)
 
-    def figure(key: str, value: float, variance: float) -> dict[str, float | None]:
-        margin = np.nan if np.isnan(value) else _Z_95 * np.sqrt(variance)
-        return {key: or_none(value), f"{key}_margin": or_none(margin)}
+    # How far each share may lie below and above its estimate, and so each cell's area.
+    known = (points == 0) | (points >= pixels[:, None])
+    ranges = np.where(known, 0, _wilson_ranges(shares, points.clip(1)))
+    cells_off = extent[:, None] * ranges
+    hit_off = np.diagonal(cells_off, axis1=1, axis2=2)
+    area_off = np.linalg.norm(cells_off, axis=1)
+    missed_off = np.linalg.norm(cells_off * (1 - np.eye(size)), axis=1)
+    hits = table.diagonal() + _SIDES * hit_off
+    missed = (estimated - table.diagonal() - _SIDES * missed_off[::-1]).clip(0)
+    producers_off = np.abs(hits / (hits + missed).clip(1e-300) - producers)
+
+    def figure(key: str, value: float, variance: float, off: Floats) -> dict[str, Any]:
+        if np.isnan(value + variance):
+            return {key: or_none(value), f"{key}_margin": None, f"{key}_interval": None}
+        # Points that all agree show no variance, which does not make the figure exact.
+        margin = _Z_95 * np.sqrt(variance) if variance > 0 else off.max()
+        ends = (value + _SIDES[:, 0] * off).clip(0, covered if key == "area" else 1)
+        interval = [float(min(ends[0], value)), float(max(ends[1], value))]
+        return {key: float(value), f"{key}_margin": float(margin), f"{key}_interval": interval}
 
     return {
         "unit": "pixels" if areas.hectares is None else "hectares",
         "basis": areas.basis,
         "points": len(mapped),
         "share_of_map_covered": float(covered / extent.sum()),
-        **figure("overall_accuracy", table.trace() / covered, hit_variance.sum() / covered**2),
+        **figure(
+            "overall_accuracy",
+            table.trace() / covered,
+            hit_variance.sum() / covered**2,
+            np.linalg.norm(hit_off, axis=1) / covered,
+        ),
         "classes": [
             {
                 "id": entry.id,
                 "name": entry.name,
                 "points": int(points[i, 0]),
                 "mapped_area": float(extent[i]),
-                **figure("area", estimated[i], estimated_variance[i]),
-                **figure("users_accuracy", users[i], variances[i, i]),
-                **figure("producers_accuracy", producers[i], producers_variance[i]),
+                **figure("area", estimated[i], estimated_variance[i], area_off[:, i]),
+                **figure("users_accuracy", users[i], variances[i, i], ranges[:, i, i]),
+                **figure("producers_accuracy", producers[i], producers_variance[i], producers_off[:, i]),
             }
             for i, entry in enumerate(legend)
         ],

@@ -9,7 +9,8 @@ import numpy as np
 from bandwise.arrays import Array, Floats, Integers
 from bandwise.assess.controls import PositionOnly
 from bandwise.assess.folds import Folds
-from bandwise.assess.metrics import Accuracy, group_intervals, or_none, reliability
+from bandwise.assess.intervals import accuracy_with_intervals
+from bandwise.assess.metrics import Accuracy, or_none, reliability
 from bandwise.data.labels import Labels
 
 
@@ -68,6 +69,12 @@ class Assessment:
     def groups(self) -> Integers:
         return _pooled([fold.test.groups for fold in self.folds])
 
+    @property
+    def pixels(self) -> tuple[Integers, Integers]:
+        """The row and column of each test pixel."""
+        tests = [fold.test for fold in self.folds]
+        return _pooled([test.rows for test in tests]), _pooled([test.columns for test in tests])
+
     @cached_property
     def accuracy(self) -> Accuracy:
         """The confusion matrix, and the figures of each class."""
@@ -97,10 +104,15 @@ class Assessment:
         return float(np.median(distances)) if self.folds else None
 
     @cached_property
-    def intervals(self) -> dict[str, list[float]] | None:
-        """95 % intervals by the figure's name, or None if the test groups are too few."""
+    def _with_intervals(self) -> dict[str, Any]:
         legend = self.split.labels.legend
-        return group_intervals(self.reference, self.predicted, self.groups, legend, self.seed)
+        return accuracy_with_intervals(self.reference, self.predicted, self.groups, legend)
+
+    @property
+    def intervals(self) -> dict[str, list[float]] | None:
+        """95 % intervals by the figure's name."""
+        intervals: dict[str, list[float]] | None = self._with_intervals["intervals"]
+        return intervals
 
     @cached_property
     def reliability(self) -> dict[str, list[Any]] | None:
@@ -117,11 +129,9 @@ class Assessment:
     def to_json(self) -> dict[str, Any]:
         """The figures of metrics.json."""
         return {
-            **self.accuracy.to_json(),
+            **self._with_intervals,
             "position_only_accuracy": self.position_only_accuracy,
             "median_distance_pixels": self.median_distance_pixels,
-            "test_groups": len(np.unique(self.groups)),
-            "intervals": self.intervals,
             "expected_calibration_error": self.expected_calibration_error,
             "reliability": self.reliability,
             "folds": [fold.to_json() for fold in self.folds],

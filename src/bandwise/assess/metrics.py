@@ -1,4 +1,4 @@
-"""Accuracy figures, their intervals, and McNemar's test."""
+"""Accuracy figures, and McNemar's test."""
 
 import math
 from dataclasses import dataclass
@@ -12,7 +12,6 @@ from bandwise.data.legend import Legend
 FEWEST_GROUPS = 15
 """With fewer test groups, resampling them gives intervals that are too narrow."""
 
-_RESAMPLES = 2000
 _CONFIDENCE_BINS = 10
 
 
@@ -36,7 +35,7 @@ def _summary(correct: Array, reference: Array, mapped: Array) -> tuple[Floats, F
     return overall, average, _ratio(overall - chance, 1 - chance)
 
 
-def _positions(ids: Integers, legend: Legend) -> Integers:
+def positions_in(legend: Legend, ids: Integers) -> Integers:
     """Positions in the legend, with one past its end for any other id."""
     found = np.searchsorted(legend.ids, ids)
     return np.where(legend.ids[np.minimum(found, len(legend) - 1)] == ids, found, len(legend))
@@ -54,9 +53,8 @@ class Accuracy:
     def of(cls, reference_ids: Integers, predicted_ids: Integers, legend: Legend) -> Self:
         """The legend must hold every reference id."""
         classes = len(legend)
-        cells = _positions(reference_ids, legend) * (classes + 1) + _positions(
-            predicted_ids, legend
-        )
+        rows, columns = (positions_in(legend, ids) for ids in (reference_ids, predicted_ids))
+        cells = rows * (classes + 1) + columns
         table = np.bincount(cells, minlength=classes * (classes + 1)).reshape(classes, classes + 1)
         return cls(legend, table[:, :-1], table[:, -1])
 
@@ -131,47 +129,6 @@ class Accuracy:
                 "unknown": self.unknown.tolist(),
             },
         }
-
-
-def group_intervals(
-    reference_ids: Integers,
-    predicted_ids: Integers,
-    groups: Integers,
-    legend: Legend,
-    seed: int = 0,
-) -> dict[str, list[float]] | None:
-    """95 % percentile intervals from resampling whole groups, or None if they are too few."""
-    rng = np.random.default_rng(seed)
-    names, groups = np.unique(groups, return_inverse=True)
-    count = len(names)
-    if count < FEWEST_GROUPS:
-        return None
-    if count > _RESAMPLES:
-        # Random bundles of independent groups are independent too, and bound the work.
-        groups, count = (rng.permutation(count) % _RESAMPLES)[groups], _RESAMPLES
-    reference, mapped = _positions(reference_ids, legend), _positions(predicted_ids, legend)
-    picks = rng.integers(count, size=(_RESAMPLES, count))
-    draws = np.array([np.bincount(row, minlength=count) for row in picks], np.float64)
-    width = len(legend) + 1
-
-    def resampled(classes: Integers, weights: Mask | None = None) -> Floats:
-        table = np.bincount(groups * width + classes, weights, count * width)
-        return draws @ table.reshape(count, width)[:, :-1]
-
-    figures = _summary(
-        resampled(reference, reference == mapped), resampled(reference), resampled(mapped)
-    )
-    intervals: dict[str, list[float]] = {
-        key: np.nanpercentile(values, [2.5, 97.5]).tolist()
-        for key, values in zip(
-            ("overall_accuracy", "average_accuracy", "kappa"), figures, strict=True
-        )
-        if not np.isnan(values).all()
-    }
-    if (reference == mapped).all():
-        # Resampling cannot show errors that were never seen: take the exact binomial bound.
-        return {key: [0.025 ** (1 / len(names)), 1.0] for key in intervals}
-    return intervals
 
 
 def reliability(

@@ -7,7 +7,8 @@ import numpy as np
 
 from bandwise.arrays import Array, Integers, Mask
 from bandwise.assess.area import MappedAreas, estimate_areas, mapped_areas
-from bandwise.assess.metrics import Accuracy, group_intervals, mcnemar
+from bandwise.assess.intervals import accuracy_with_intervals
+from bandwise.assess.metrics import mcnemar
 from bandwise.assess.stratified import Design
 from bandwise.data import coordinates
 from bandwise.data.labels import Labels
@@ -132,10 +133,8 @@ def _counted(check: _Checked, tested: Mask, seed: int) -> dict[str, Any]:
     legend = test.legend.only(np.append(check.class_map.legend.ids, distinct(test.ids)))
     return {
         "map": check.class_map.name,
-        **Accuracy.of(test.ids, mapped, legend).to_json(),
+        **accuracy_with_intervals(test.ids, mapped, test.groups, legend),
         **_control(check.class_map, test),
-        "test_groups": len(distinct(test.groups)),
-        "intervals": group_intervals(test.ids, mapped, test.groups, legend, seed),
     }
 
 
