@@ -1,0 +1,129 @@
+"""The expected accuracy of a map's unlabelled pixels.
+
+It starts from the default model's probabilities, which are calibrated on held-out training
+labels. They hold where the labels sample the ground, and are too sure beyond it. There, a prior
+discount gives way to the results on held-out fields as those grow in number.
+
+docs/accuracy.md names the scenes on which the constants were set. Shifts are in log-odds.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv, expit, logit
+
+from bandwise.arrays import Floats, Integers, Mask
+from bandwise.assess.intervals import Interval, effective_count
+from bandwise.assess.map_sample import MapSample
+
+_NEAR_SHIFT = 0.3
+"""Calibration's folds train on part of the labels, so the last model is better than it says."""
+_MANY_GROUPS = 600
+"""At this many groups that shift has halved, since more labels teach less and less."""
+_FAR_SHIFT = -1.6
+"""On ground that the labels do not sample."""
+_BOUNDARY_SHIFT = -1.4
+"""On the boundaries between classes, if no label lies on one."""
+_PRIOR_FIELDS = 30
+"""The held-out fields that count for as much as those shifts."""
+_GROUP_VARIANCE, _FAR_VARIANCE, _LEAST_VARIANCE = 0.35, 0.1, 0.003
+"""Of the estimate, as shares of p (1 - p): over the groups, for a map wholly far, and always."""
+_SUREST = 0.999
+
+
+class Opinion(NamedTuple):
+    """The default model's probabilities at a map's pixels. For its own map, the two are equal."""
+
+    best: Floats
+    """Of the class that it would choose."""
+    mapped: Floats
+    """Of the class that the map shows."""
+    agrees: Mask
+
+    def shifted(self, shift: Floats | float) -> Floats:
+        """The mapped class's probability, once the best class has gained or lost to the others."""
+        best = expit(_log_odds(self.best) + shift)
+        others = self.mapped / (1 - self.best).clip(1 - _SUREST)
+        return np.where(self.agrees, best, others.clip(max=1) * (1 - best))
+
+
+class HeldOut(NamedTuple):
+    """What is known of new fields."""
+
+    expected: Floats
+    """Each of the map's pixels' chance of being right, if it lies in one."""
+    fields: float
+    """The effective number of fields behind that."""
+    like_map: float = 0.0
+    """How far the fields were held out as single groups, and so stand for near ground too."""
+
+    @classmethod
+    def calibrated(
+        cls, confidence: Floats, correct: Mask, fields: Integers, mapped_confidence: Floats
+    ) -> "HeldOut":
+        """Platt's scaling of the model's own confidence, from held-out pixels to the map's."""
+        from scipy.optimize import minimize
+
+        fields = np.unique(fields, return_inverse=True)[1]
+        roots = np.sqrt(np.bincount(fields))  # A larger field says more, but not in proportion.
+        count = effective_count(roots)
+        some = slice(None, None, len(fields) // 50_000 + 1)
+        weights, odds = 1 / roots[fields[some]], _log_odds(confidence[some])
+        weights *= count / weights.sum()
+
+        def loss(line: Floats) -> float:
+            scores = line[0] + line[1] * odds
+            prior = line[0] ** 2 / 18 + 2 * (line[1] - 1) ** 2
+            return float(weights @ (np.logaddexp(0, scores) - correct[some] * scores) + prior)
+
+        offset, slope = minimize(loss, [0, 1], bounds=[(None, None), (0, None)]).x
+        return cls(expit(offset + slope * _log_odds(mapped_confidence)), count)
+
+
+@dataclass(frozen=True, eq=False)
+class MapAccuracy:
+    expected: Floats
+    """Each sampled pixel's chance of being right."""
+    accuracy: float
+    interval: Interval
+
+
+def estimate_map_accuracy(
+    sample: MapSample,
+    opinion: Opinion,
+    held_out: HeldOut | None,
+    *,
+    known: Mask,
+    groups: float,
+    far_share: float,
+    labels_on_boundaries: float,
+) -> MapAccuracy:
+    """`known` are the pixels that were given a class, and `groups` counts the training labels'."""
+    weights = sample.weights / sample.weights.sum()
+    unsampled = 1 - labels_on_boundaries / max(weights @ sample.on_boundary, 1e-9)
+    mixed = _BOUNDARY_SHIFT * max(unsampled, 0) * sample.on_boundary
+    near = opinion.shifted(mixed + _NEAR_SHIFT / (1 + groups / _MANY_GROUPS))
+    far, trust = opinion.shifted(mixed + _FAR_SHIFT), 0.0
+    if held_out:
+        trust = held_out.fields / (held_out.fields + _PRIOR_FIELDS)
+        far += trust * (held_out.expected - far)
+        # Ground beside labels is no harder than new fields.
+        like_map = 1 if weights @ held_out.expected > weights @ near else held_out.like_map
+        near += trust * like_map * (held_out.expected - near)
+    expected = known * (near + far_share * (far - near))
+    accuracy = float(weights @ expected)
+
+    variance = _GROUP_VARIANCE / groups + _FAR_VARIANCE * (1 - trust) * far_share**2
+    spread = max(accuracy * (1 - accuracy), 1e-6)
+    by_window = np.bincount(sample.windows, weights * (expected - accuracy))
+    variance += _LEAST_VARIANCE + (1 - sample.window_share) * (by_window @ by_window) / spread
+    # Jeffreys's interval, for the number of trials that has this variance.
+    right, wrong = accuracy / variance + 0.5, (1 - accuracy) / variance + 0.5
+    low, high = betaincinv(right, wrong, [0.025, 0.975]).tolist()
+    return MapAccuracy(expected, accuracy, [min(low, accuracy), max(high, accuracy)])
+
+
+def _log_odds(probabilities: Floats) -> Floats:
+    odds: Floats = logit(np.clip(probabilities.astype(float), 1 - _SUREST, _SUREST))
+    return odds
