@@ -36,7 +36,11 @@ def _plots(folder):
             labels = bandwise.read_labels(folder / "crowns.gpkg", cube, label_field="species")
             names = np.full(cube.grid.shape, "", object)
             names[labels.rows, labels.columns] = np.array(labels.legend.names)[labels.targets]
-            cubes.append(np.pad(cube.read().astype(np.float32), [(0, 2), (0, 0), (0, 0)], constant_values=np.nan))
+            cubes.append(
+                np.pad(
+                    cube.read().astype(np.float32), [(0, 2), (0, 0), (0, 0)], constant_values=np.nan
+                )
+            )
             species.append(np.pad(names, [(0, 2), (0, 0)], constant_values=""))
     ids = np.unique(np.vstack(species), return_inverse=True)[1]
     return np.vstack(cubes), commonest(ids, 5)

@@ -1,9 +1,13 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from sklearn import metrics
 from statsmodels.stats.contingency_tables import mcnemar as reference_mcnemar
+from statsmodels.stats.proportion import proportion_confint
 
-from bandwise.assess.metrics import Accuracy, group_intervals, mcnemar
+from bandwise.assess.intervals import accuracy_with_intervals
+from bandwise.assess.metrics import Accuracy, mcnemar
 from bandwise.data.legend import Legend
 
 
@@ -39,6 +43,10 @@ def test_unknown_pixels_are_errors_and_untested_classes_are_not_estimable():
     ) * 3
 
 
+def group_intervals(*arguments):
+    return accuracy_with_intervals(*arguments)["intervals"]
+
+
 @pytest.mark.parametrize(("count", "size"), [(100, 200), (10_000, 1)])
 def test_intervals_follow_the_number_of_groups(count, size):
     groups = np.repeat(np.arange(count), size)
@@ -49,9 +57,33 @@ def test_intervals_follow_the_number_of_groups(count, size):
     assert high - low == pytest.approx(2 * 1.96 * np.sqrt(0.21 / count), rel=0.15)
 
 
-def test_intervals_are_withheld_for_few_groups():
-    groups = np.repeat(np.arange(6), 1000)
-    assert group_intervals(groups % 2, groups % 2, groups, Legend.of([0, 1])) is None
+def test_three_points_of_a_class_get_the_exact_binomial_interval():
+    truth = np.repeat([1, 2], [3, 10])
+    mapped = np.append(truth[:-2], [3, 3])
+    figures = accuracy_with_intervals(truth, mapped, np.arange(13), Legend.of([1, 2, 3]))
+    few, more, untested = figures["classes"]
+    assert few["producers_interval"] == pytest.approx(proportion_confint(3, 3, method="beta"))
+    assert more["producers_interval"] == pytest.approx(proportion_confint(8, 10, method="beta"))
+    assert more["users_interval"] == pytest.approx(proportion_confint(8, 8, method="beta"))
+    assert (untested["producers_interval"], untested["users_interval"]) == (None, None)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_intervals_hold_their_estimate_and_widen_with_each_error(seed):
+    rng = np.random.default_rng(seed)
+    groups = np.repeat(np.arange(38), rng.integers(1, 30, 38))
+    truth, widths = groups % 3, []
+    mapped = truth.copy()
+    for pixel in rng.permutation(len(truth))[:40]:
+        figures = accuracy_with_intervals(truth, mapped, groups, Legend.of([0, 1, 2]))
+        pairs = [(figures[name], ends) for name, ends in figures["intervals"].items()]
+        for entry, side in product(figures["classes"], ("producers", "users")):
+            pairs.append((entry[f"{side}_accuracy"], entry[f"{side}_interval"]))
+        assert all(low <= value <= high for value, (low, high) in pairs)
+        widths.append([high - low for _, (low, high) in pairs])
+        mapped[pixel] = (truth[pixel] + 1) % 3
+    assert np.diff(widths, axis=0)[:, :3].min() > 0
+    assert np.diff(widths, axis=0)[:, 3::2].min() >= 0
 
 
 @pytest.mark.parametrize("seed", range(4))

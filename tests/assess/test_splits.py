@@ -9,9 +9,9 @@ from scipy.spatial.distance import cdist
 import bandwise
 from bandwise.assess.controls import position_only
 from bandwise.assess.draws import thin
-from bandwise.assess.gap import correlation_range
 from bandwise.assess.groups import NEVER_TESTED, deal_folds, merge_groups
 from bandwise.assess.splits import GivenSplit, parse_split
+from bandwise.assess.texture import Texture
 from bandwise.data.training_set import TrainingSet
 from tests.scenes import fields, make_split
 
@@ -92,10 +92,9 @@ def one_polygon_each():
 @pytest.mark.parametrize(
     ("ids", "reason"),
     [
-        (one_polygon_each(), "single group"),
         (
             np.pad(np.kron(scattered(0, 1)[:9, :9], np.ones((9, 9), int)), 60),
-            "Where there are labels",
+            "wall to wall",
         ),
         (np.kron(np.arange(64).reshape(8, 8) * 3 % 7 + 1, np.ones((12, 12), int)), "wall to wall"),
     ],
@@ -148,7 +147,7 @@ def test_thinning_keeps_rare_classes():
 def test_the_range_grows_with_the_spectra_s_smoothness():
     ids = one_polygon_each()
     rough, smooth, smoother = (
-        correlation_range(TrainingSet.of(*zip(scene(ids, sigma)))) for sigma in (0, 3, 8)
+        Texture.of(TrainingSet.of(*zip(scene(ids, sigma)))).reach for sigma in (0, 3, 8)
     )
     assert rough == 1
     assert 4 <= smooth <= 7

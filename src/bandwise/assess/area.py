@@ -193,7 +193,9 @@ def estimate_areas(
                 "mapped_area": float(extent[i]),
                 **figure("area", estimated[i], estimated_variance[i], area_off[:, i]),
                 **figure("users_accuracy", users[i], variances[i, i], ranges[:, i, i]),
-                **figure("producers_accuracy", producers[i], producers_variance[i], producers_off[:, i]),
+                **figure(
+                    "producers_accuracy", producers[i], producers_variance[i], producers_off[:, i]
+                ),
             }
             for i, entry in enumerate(legend)
         ],

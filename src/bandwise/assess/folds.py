@@ -38,6 +38,11 @@ class Folds:
         return Fold(self.for_fitting.take(train), self.labels.take(test))
 
     @property
+    def has_test_labels(self) -> bool:
+        """Whether the test pixels are kept from the delivered model, and from all calibration."""
+        return self.kind in ("random", "given")
+
+    @property
     def for_fitting(self) -> Labels:
         return replace(self.labels, groups=self.training_groups)
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from affine import Affine
 from scipy.spatial import KDTree
 
 from bandwise.arrays import Floats, Integers, Mask
@@ -60,7 +59,7 @@ def _frame(grid: Grid, first: Grid | None) -> Floats | None:
     if grid.transform is None or first is None:
         return None
     down, across = np.array([0, grid.rows, 0]), np.array([0, 0, grid.columns])
-    x, y = coordinates.apply(grid.transform * Affine.translation(0.5, 0.5), across, down)
+    x, y = coordinates.apply(grid.transform, across + 0.5, down + 0.5)
     try:
         corners = np.array(coordinates.to_pixels(x, y, grid.crs, first)[::-1]) - 0.5
     except BandwiseError:  # No transformation leads from one system to the other.

@@ -34,7 +34,9 @@ def _sizes(groups: Integers, classes: Integers, count: int) -> list[Floats]:
     """For each class, its pixels in each group that holds any."""
     stride = np.int64(groups.max(initial=0)) + 1
     pairs, sizes = np.unique(classes * stride + groups, return_counts=True)
-    return np.split(sizes.astype(float), np.searchsorted(pairs // stride, 1 + np.arange(count)))[:-1]
+    return np.split(sizes.astype(float), np.searchsorted(pairs // stride, 1 + np.arange(count)))[
+        :-1
+    ]
 
 
 def accuracy_with_intervals(

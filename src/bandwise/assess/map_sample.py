@@ -65,7 +65,9 @@ def sample_maps(sheets: Sequence[Sheet], windows: int, seed: int) -> MapSample |
         places = at[0] + window.row, at[1] + window.column
         weight = wanted.sum() / len(chosen)
         parts.append(
-            np.broadcast_arrays(number, len(parts), *places, ids[at], confidence, boundary[at], weight)
+            np.broadcast_arrays(
+                number, len(parts), *places, ids[at], confidence, boundary[at], weight
+            )
         )
         if len(parts) == windows:
             break

@@ -23,17 +23,23 @@ _LONE_GROUP = 0.6
 @dataclass(frozen=True, eq=False)
 class Reach:
     ranks: Floats
-    """For each pixel, the share of groups that lie nearer to another of their class than it does."""
+    """For each pixel, the share of groups that lie nearer to their class than it does."""
     far_share: float
 
     @classmethod
     def of(
-        cls, placed: Labels, places: Floats, ids: Integers, weights: Floats, seed: int
+        cls,
+        known: Floats,
+        labels: Labels,
+        places: Floats,
+        ids: Integers,
+        weights: Floats,
+        seed: int,
     ) -> "Reach":
-        """For weighted pixels with these mapped ids. They and the labels are on the ground."""
-        labels = placed.take(thin(placed.targets, _LABELS, seed))
+        """For labels at the `known` places, and weighted pixels with these places and ids."""
+        kept = thin(labels.targets, _LABELS, seed)
+        labels, known = labels.take(kept), known[kept]
         asked = thin(labels.targets, _LABELS_ASKED, seed)
-        known = np.column_stack([labels.rows, labels.columns])
         to_labels, to_others = np.full(len(ids), np.inf), np.full(len(labels), np.inf)
         for class_id in np.unique(labels.ids):
             own = labels.ids == class_id

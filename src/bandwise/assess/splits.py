@@ -30,6 +30,20 @@ _NOT_ASSESSED = (
 )
 
 
+def field_labels(data: TrainingSet, gap: int | None = None) -> tuple[Labels, int]:
+    """The labels grouped by field, and the gap, which is measured if it is not given."""
+    labels = data.labels
+    if labels.named_groups:
+        fields = np.unique(labels.groups, return_inverse=True)[1]
+    elif gap is not None:
+        widest = max(max(cube.grid.shape) for cube in data.scene.cubes)
+        fields = merge_groups(ground_of(data.scene).moved(labels), min(gap, widest))
+    else:
+        texture = Texture.of(data)
+        gap, fields = max(texture.reach, LEAST_DEFAULT_GAP), find_fields(data, texture)
+    return replace(labels, groups=fields), gap or 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Split(ABC):
     gap: int | None = None
@@ -42,21 +56,6 @@ class Split(ABC):
     @abstractmethod
     def divide(self, data: TrainingSet, seed: int = 0) -> Folds: ...
 
-    def _fields(self, data: TrainingSet) -> tuple[Labels, int]:
-        """The labels grouped by field, and the gap."""
-        labels, gap = data.labels, self.gap or 0
-        if labels.named_groups:
-            fields = np.unique(labels.groups, return_inverse=True)[1]
-        elif self.gap is not None:
-            placed = ground_of(data.scene).moved(labels)
-            widest = max(max(cube.grid.shape) for cube in data.scene.cubes)
-            fields = merge_groups(placed, min(gap, widest))
-        else:
-            texture = Texture.of(data)
-            gap = max(texture.reach, LEAST_DEFAULT_GAP)
-            fields = find_fields(data, texture)
-        return replace(labels, groups=fields), gap
-
 
 @dataclass(frozen=True)
 class SpatialSplit(Split):
@@ -65,7 +64,7 @@ class SpatialSplit(Split):
     folds: int = 5
 
     def divide(self, data: TrainingSet, seed: int = 0) -> Folds:
-        fields, gap = self._fields(data)
+        fields, gap = field_labels(data, self.gap)
         placed = ground_of(data.scene).moved(data.labels)
         if not fields.named_groups and (
             lie_wall_to_wall(data)
@@ -113,7 +112,7 @@ class RandomSplit(Split):
     """Below 1, the share of each class that trains. Otherwise, the pixels of each class."""
 
     def divide(self, data: TrainingSet, seed: int = 0) -> Folds:
-        return self.draw(*self._fields(data), seed)
+        return self.draw(*field_labels(data, self.gap), seed)
 
     def draw(self, labels: Labels, gap: int, seed: int) -> Folds:
         """For labels whose groups are already the units that intervals should resample."""
@@ -137,7 +136,7 @@ class GivenSplit(Split):
 
     def divide(self, data: TrainingSet, seed: int = 0) -> Folds:
         both = data.labels.plus(self.test)
-        fields, gap = self._fields(replace(data, labels=both))
+        fields, gap = field_labels(replace(data, labels=both), self.gap)
         trains = np.isin(both.flat, data.labels.flat)
         description = f"The test pixels are those of {self.test.name}."
         return Folds("given", fields, both.groups, ((trains, ~trains),), gap, description)

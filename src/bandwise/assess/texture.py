@@ -4,6 +4,7 @@ No label's class is used, and masks are ignored, so that a mask cannot change th
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Texture:
             whole = unmasked(cube)
             for row, column in zip(some.rows.tolist(), some.columns.tolist(), strict=True):
                 windows[whole, cube.grid.window.part_around(row, column, _SIDE)] = None
-        seen = Statistics.merged([statistics(cube) for cube, _ in windows])
+        seen = reduce(Statistics.plus, (statistics(cube) for cube, _ in windows))
         leading = principal_axes(seen.covariance, _COMPONENTS, whiten=True)
         sharpest = noise_fraction_axes(seen.covariance, seen.noise_covariance)[:, :_EDGE_COMPONENTS]
         project, first = Projection(seen.mean, np.hstack([leading, sharpest])), leading.shape[1]

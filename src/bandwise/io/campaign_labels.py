@@ -112,7 +112,8 @@ def whole_cube_labels(cube: Cube, own: LabelClass, legend: Legend, most: int, na
         count += len(found[-1])
     rows, columns = np.divmod(np.sort(np.concatenate(found)), cube.grid.columns)
     table = rows.astype(np.int32), columns.astype(np.int32), np.full(count, own.id, legend.dtype)
-    audit = Audit((f"Each cube that has a class in {name} is labelled as a whole.",))
+    note = f"Each cube that has a class in {name} is labelled as a whole."
+    audit = Audit((note,), {"cubes_labelled_whole": 1})
     return Labels(*table, np.full(count, -1, np.int32), legend, cube.grid, name, audit=audit)
 
 

@@ -7,53 +7,103 @@ from typing import Any
 
 from bandwise.assess.assessment import Assessment
 from bandwise.assess.folds import Folds
+from bandwise.assess.intervals import exact_interval
 from bandwise.assess.splits import RandomSplit
+from bandwise.assess.verdicts import Verdicts
 from bandwise.data.cube import Cube
 from bandwise.data.training_set import TrainingSet
 from bandwise.mapping.to_files import Outputs
 from bandwise.models.estimator import Estimator
 from bandwise.models.fitted import FittedModel
+from bandwise.models.registry import DEFAULT_MODEL
 from bandwise.progress import timed
 from bandwise.workflows.cross_validate import cross_validate
+from bandwise.workflows.held_out import doubtful_labels, write_held_out
+from bandwise.workflows.map_estimate import map_figures
 
 _PAPERS_SPLIT = RandomSplit(0.1)
+_LEAST_PER_CLASS = 50
+"""With fewer labels for each class than this, on average, a tenth of them shows nothing."""
 
 
 @dataclass(frozen=True)
 class Assessed:
     fitted: FittedModel
     """The model to deliver."""
+    default: FittedModel
+    """The default model on the same labels, whose probabilities are calibrated. It may be that."""
+    training: TrainingSet
+    """What they were fitted on."""
     assessment: Assessment
     random: Assessment | None
     """Beside a spatial assessment, that on random pixels."""
+    memory: int
 
 
 def assess_and_fit(
     data: TrainingSet, estimator: Estimator, folds: Folds, work: Path, timings: dict[str, float]
 ) -> Assessed:
-    data = replace(data, scene=replace(data.scene))  # What the fits share is freed on return.
-    assessed = estimator.using(checkpoint=work / "fold")
-    if len(folds) and folds.kind in ("random", "given"):
+    shared = replace(data, scene=replace(data.scene))  # What the fits share is freed on return.
+    assessed, options, random = estimator.using(checkpoint=work / "fold"), estimator.options, None
+    if len(folds) and folds.has_test_labels:
         models: list[FittedModel] = []
         with timed(timings, "assessing"):
-            assessment = cross_validate(data, model=assessed, split=folds, on_fit=models.append)
+            assessment = cross_validate(shared, model=assessed, split=folds, on_fit=models.append)
         timings["fitting"] = assessment.folds[0].fit_seconds
         timings["assessing"] -= timings["fitting"]
-        return Assessed(models[0], assessment, None)
+        fitted, labels = models[0], folds[0].train
+    else:
+        with timed(timings, "assessing"):
+            assessment, labels = cross_validate(shared, model=assessed, split=folds), data.labels
+            if estimator.spec.quick and _suits_random_pixels(folds):
+                drawn = _PAPERS_SPLIT.draw(folds.labels, folds.gap, options.seed)
+                random = cross_validate(shared, model=assessed, split=drawn) if len(drawn) else None
+        with timed(timings, "fitting"):
+            fitted = estimator.using(checkpoint=work / "training").fit(shared)
+    default = fitted
+    if fitted.name != DEFAULT_MODEL:
+        with timed(timings, "calibrating"):
+            default = Estimator.named(
+                DEFAULT_MODEL,
+                {},
+                prepare=estimator.prepare,
+                seed=options.seed,
+                memory=options.memory,
+            ).fit(replace(shared, labels=labels))
+    training = replace(data, labels=labels)
+    return Assessed(fitted, default, training, assessment, random, options.memory)
 
-    with timed(timings, "assessing"):
-        assessment, random = cross_validate(data, model=assessed, split=folds), None
-        if len(folds) and estimator.spec.quick:
-            drawn = _PAPERS_SPLIT.draw(folds.labels, folds.gap, estimator.options.seed)
-            random = cross_validate(data, model=assessed, split=drawn) if len(drawn) else None
-    with timed(timings, "fitting"):
-        fitted = estimator.using(checkpoint=work / "training").fit(data)
-    return Assessed(fitted, assessment, random)
+
+def _suits_random_pixels(folds: Folds) -> bool:
+    """Papers draw pixels from scenes. Nobody would from the same specimens."""
+    labels = folds.labels
+    specimens = folds.kind == "cubes" and labels.named_groups
+    return not specimens and len(labels) >= _LEAST_PER_CLASS * len(labels.legend)
 
 
 def accuracy_figures(
     assessed: Assessed, data: TrainingSet, maps: Mapping[Cube, Outputs], folder: Path
 ) -> dict[str, Any]:
-    """The accuracy keys of metrics.json. `maps` has every cube that was mapped into `folder`."""
-    random = assessed.random
-    return {**assessed.assessment.to_json(), "random_pixels": random and random.to_json()}
+    """The accuracy keys of metrics.json. `maps` has every cube that was mapped into `folder`.
+
+    It also writes held-out.csv there.
+    """
+    assessment, random = assessed.assessment, assessed.random
+    figures = assessment.to_json()
+    intervals, group_accuracy = dict(figures["intervals"] or {}), None
+    verdicts = Verdicts.of(assessment) if assessment.folds else None
+    write_held_out(folder / "held-out.csv", verdicts, assessment.split, data.scene)
+    if verdicts:
+        group_accuracy = float(verdicts.correct.mean())
+        intervals["group_accuracy"] = exact_interval(group_accuracy, len(verdicts.correct))
+    estimate, interval = map_figures(
+        assessed.training, assessed.fitted, assessed.default, assessment, maps, assessed.memory
+    )
+    return {
+        **estimate,
+        **figures,
+        "group_accuracy": group_accuracy,
+        "intervals": {"map_accuracy": interval, **intervals},
+        "doubtful_labels": doubtful_labels(assessed.training, assessed.default, assessment),
+        "random_pixels": random and random.to_json(),
+    }

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 
 from bandwise.assess import metrics
+from bandwise.assess.doubts import firmest
+from bandwise.assess.fields import central_pixels
+from bandwise.data.labels import Labels
 from bandwise.models.auto.base_fitting import Sample
 from bandwise.models.auto.basis import Basis
 from bandwise.models.auto.stacking import Stack
@@ -35,6 +38,25 @@ def reliability(stack: Stack) -> dict[str, list[Any]]:
     probabilities = stack.blend.probabilities(stack.scores, stack.shares)
     correct = probabilities.argmax(axis=1) == stack.found.targets
     return metrics.reliability(probabilities.max(axis=1), correct, stack.counts)
+
+
+def doubtful_labels(stack: Stack, labels: Labels) -> list[dict[str, Any]]:
+    """Points are judged beside the other points of their field, and polygons as a whole."""
+    found, grouping = stack.found, stack.found.grouping
+    rows = found.whole_field != (grouping.scatter >= 0.5 or grouping.wall_to_wall)
+    if not (found.held_out and rows.any()):
+        return []
+    probabilities = stack.blend.probabilities(stack.scores, stack.shares)[rows]
+    keys = labels.groups.astype(np.int64) * len(labels.legend) + labels.targets
+    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    tested, own = np.unique(groups[found.labels[rows]], return_inverse=True)
+    means = np.array([np.bincount(own, column) / np.bincount(own) for column in probabilities.T])
+    centres = labels.take(
+        central_pixels(groups, np.column_stack([labels.rows, labels.columns]))[tested]
+    )
+    verdicts = labels.legend.ids[means.argmax(axis=0)]
+    table = centres.rows, centres.columns, sizes[tested], centres.ids, verdicts, means.max(axis=0)
+    return [doubt._asdict() for doubt in firmest(*table)]
 
 
 def band_importance(sample: Sample, basis: Basis) -> list[float]:

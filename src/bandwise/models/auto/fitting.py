@@ -69,6 +69,7 @@ def fit(data: TrainingSet, settings: AutoSettings, options: FitOptions) -> Fit:
     record: dict[str, Any] = {
         "scales": details.scales(stack),
         "band_importance": details.band_importance(examples.sample(LINEAR, used), basis),
+        "doubtful_labels": details.doubtful_labels(stack, data.labels),
         "notes": _notes(len(given), len(targets), found.held_out, fine),
     }
     if found.held_out:

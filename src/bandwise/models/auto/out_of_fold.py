@@ -47,6 +47,8 @@ class OutOfFold:
     """(rows, candidates)"""
     steps: dict[View, Floats]
     """For each unsmoothed view, (rows, neighbours, classes): their scores less the pixel's own."""
+    labels: Integers
+    """Which label each row is."""
     targets: Integers
     whole_field: Mask
     """Held out with its whole field, and not as a piece beside other labels."""
@@ -109,6 +111,7 @@ def predict_out_of_fold(
         scores,
         novelty,
         steps,
+        rows,
         examples.targets[rows],
         whole_field,
         examples.grouping.take(rows),
