@@ -19,6 +19,7 @@ FILES = {
     "confidence.tif",
     "model.safetensors",
     "split.tif",
+    "held-out.csv",
     "metrics.json",
     "report.html",
 }
@@ -86,7 +87,7 @@ def test_a_georeferenced_run_with_holes_and_dead_bands(cli, tmp_path):
     folds = read(out / "split.tif")
     assert len(folds) == 5
     np.testing.assert_array_equal((folds == 2).sum(axis=0), labelled)
-    assert ((folds > 0) == labelled).all()
+    assert not (folds > 0)[:, ~labelled].any()
     metrics = json.loads((out / "metrics.json").read_text(encoding="utf-8"))
     assert metrics["test_pixels"] == metrics["training_pixels"] == labelled.sum()
     assert [fold["test_pixels"] for fold in metrics["folds"]] == (folds == 2).sum((1, 2)).tolist()
