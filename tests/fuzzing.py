@@ -16,9 +16,11 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
 from pyproj import CRS
 
 import bandwise
+from bandwise.models.file import _checksum
 from tests.cube_files import noise, write_envi, write_gdal
 from tests.label_files import GRID
 
@@ -106,24 +108,42 @@ def labels(name, text):
     return target
 
 
+def manifest(folder):
+    for name in "ab":
+        write_gdal(folder / f"{name}.tif", noise(seed=ord(name)))
+    np.save(folder / "ids.npy", VALUES[..., 0] % 3)
+    (path := folder / "x.csv").write_text(
+        'Title\ncube,class,group,labels,mask,white\na.tif,x,1,,none,\n"b.tif",,2,ids.npy,,none\n'
+    )
+    return path, bandwise.info
+
+
 def model_file(name, **settings):
     def target(folder):
         values = noise((12, 12, 6))
         bandwise.fit(values, 1 + (values[..., 0] > 99), name, **settings).save(folder / "model")
-        data = (folder / "model").read_bytes()
-        end = 8 + int.from_bytes(data[:8], "little")
-        (folder / "header.json").write_bytes(data[8:end].replace(b'\\"', b"'"))
+        with safetensors.safe_open(folder / "model", "numpy") as file:
+            header = file.metadata()
+        whole = safetensors.numpy.load_file(folder / "model")
+        (folder / "model.json").write_text(header["model"])
 
         def read(path):
-            header, arrays = path.read_bytes().replace(b"'", b'\\"'), bytearray(data[end:])
-            rng = random.Random(header)
-            for _ in range(rng.choice([0, 0, 3])):
-                arrays[rng.randrange(len(arrays))] = rng.randrange(256)
-            (folder / "model").write_bytes(len(header).to_bytes(8, "little") + header + arrays)
+            """With a checksum that fits, so that the damage reaches the parser."""
+            text, arrays = path.read_text(errors="replace"), dict(whole)
+            rng = random.Random(text)
+            if text != header["model"] and rng.random() < 0.3:
+                key, text = rng.choice(sorted(arrays)), header["model"]
+                damaged = np.frombuffer(bytearray(arrays[key].tobytes()), np.uint8)
+                if len(damaged):
+                    damaged[rng.randrange(len(damaged))] = rng.randrange(256)
+                arrays[key] = damaged.view(arrays[key].dtype).reshape(arrays[key].shape)
+            sealed = header | {"model": text, "crc32": _checksum(text, arrays)}
+            safetensors.numpy.save_file(arrays, folder / "model", sealed)
             model = bandwise.load_model(folder / "model")
-            assert np.isin(model.predict(values), [*model.classes, model.unknown]).all()
+            known = [*model.classes, model.unknown, model.nodata]
+            assert np.isin(model.predict(values), known).all()
 
-        return folder / "header.json", read
+        return folder / "model.json", read
 
     return target
 
@@ -148,7 +168,8 @@ TARGETS = {
         '<RegionsOfInterest>\n<Region name="b"><GeometryDef><CoordSysStr>none</CoordSysStr>\n'
         "<Polygon><Exterior><Coordinates>1 1 9 1 9 9 1 1</Coordinates></Exterior></Polygon>\n"
         "<LineString><Coordinates>1 12 9 15</Coordinates></LineString>\n"
-        "<Point><Coordinates>20 2</Coordinates></Point>\n</GeometryDef></Region></RegionsOfInterest>",
+        "<Point><Coordinates>20 2</Coordinates></Point>\n</GeometryDef></Region>"
+        "</RegionsOfInterest>",
     ),
     "points": labels("x.csv", 'Title\nx;y;class;id\n500015,5;5799985;"a";1\n500105;5799905;b;2\n'),
     "wkt": labels("x.csv", 'wkt,cover\n"LINESTRING (500015 5799985, 500095 5799905)",3\n'),
@@ -163,6 +184,7 @@ TARGETS = {
         '{"label": "a", "shape_type": "polygon", "points": [[1, 1], [19, 1], [19, 19]]},\n'
         '{"label": "b", "shape_type": "circle", "points": [[15, 5], [16, 6]], "group_id": 1}]}',
     ),
+    "manifest": manifest,
     "auto-model": model_file("auto"),
     "svm-model": model_file("svm"),
     "forest-model": model_file("random-forest", trees=3),

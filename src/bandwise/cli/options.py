@@ -70,6 +70,13 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exi
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
+def label_files(files: list[str] | None) -> Any:
+    """All the files of an option that may be repeated, as one source of labels."""
+    from bandwise.io.labels.several import Several
+
+    return None if not files else files[0] if len(files) == 1 else Several.of_files(files)
+
+
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     """Values stay text: each model's settings convert them to their own types."""
     for pair in pairs or ():

@@ -174,6 +174,8 @@ def _entries(items: list[Any], *, repeats: bool) -> list[Entry]:
 def _with_labels(entries: list[Entry], labels: Any) -> list[Entry]:
     """A manifest's own labels and classes come first."""
     sources = labels if _is_several(labels) else [labels] * len(entries)
+    if len(entries) == 1 < len(sources) and all(isinstance(s, str | os.PathLike) for s in sources):
+        sources = [labels]
     if len(sources) != len(entries):
         raise BandwiseError(
             f"There are {len(entries)} cubes and {len(labels)} sources of labels. "

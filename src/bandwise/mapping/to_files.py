@@ -25,7 +25,7 @@ from bandwise.data.regions import run_starts
 from bandwise.io.class_map import map_tags
 from bandwise.io.gdal_settings import cache_limit
 from bandwise.mapping.engine import Tiles, map_tiles
-from bandwise.mapping.formats import files_of, write_map
+from bandwise.mapping.formats import check_grid, files_of, write_map
 from bandwise.mapping.geotiff import Raster, drafts, write_cog
 from bandwise.mapping.ground import on_ground
 from bandwise.mapping.memory import GDAL_CACHE, room_within, warm_up
@@ -217,6 +217,8 @@ def map_to_files(
     The store keeps what the outputs need, and any further `layers`.
     """
     start = time.perf_counter()
+    if outputs:
+        check_grid(outputs.map, cube.grid.ground)
     legend, classifier, scene = fitted.legend, fitted.classifier, cube.grid.window
     notes = adaptation.report()
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bandwise.arrays import Floats, Integers
+from bandwise.arrays import Floats
+from bandwise.data.cube import Cube
 from bandwise.features.preparation import Prepare
 from bandwise.files import PathLike
 from bandwise.io.campaign import Campaign, ReadOptions
@@ -17,6 +18,7 @@ from bandwise.models.fitted import FittedModel
 from bandwise.models.intake import for_model
 from bandwise.models.registry import DEFAULT_MODEL
 from bandwise.workflows import preparation
+from bandwise.workflows.data_arrays import class_array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,11 +64,11 @@ class Model:
         """What fitting recorded, such as a network's `history`."""
         return self.fitted.details
 
-    def _map(self, cube: Any, adapt: str, device: str | None, **options: Any) -> Mapped:
+    def _map(self, cube: Cube, adapt: str, device: str | None, **options: Any) -> Mapped:
         if device is not None:
             check_device(device)
             self.fitted.classifier.to(device)
-        cube = for_model(open_cube(cube), self.fitted)
+        cube = for_model(cube, self.fitted)
         settled = adaptation.adapt(cube, self.fitted, adapt)
         settled.report()
         return map_to_arrays(*settled.apply(cube, self.fitted), **options)
@@ -78,13 +80,17 @@ class Model:
         adapt: str = "auto",
         tile_size: int | None = None,
         device: str | None = None,
-    ) -> Integers:
+        xarray: bool = False,
+    ) -> Any:
         """Class ids (rows, columns) of anything that `open_cube` takes.
 
         With `adapt="auto"`, the cube's light is corrected where the evidence shows that to be
         right. The share of the cube that is familiar is logged, as a warning if it is low.
+        With `xarray`, the ids come as a DataArray with the cube's coordinates and CRS.
         """
-        return self._map(cube, adapt, device, tile_size=tile_size).ids
+        opened = open_cube(cube)
+        ids = self._map(opened, adapt, device, tile_size=tile_size).ids
+        return class_array(ids, cube, opened, self.fitted) if xarray else ids
 
     def predict_proba(
         self,
@@ -95,7 +101,7 @@ class Model:
         device: str | None = None,
     ) -> Floats:
         """Probabilities (rows, columns, classes), NaN where the cube has no data."""
-        mapped = self._map(cube, adapt, device, tile_size=tile_size, probabilities=True)
+        mapped = self._map(open_cube(cube), adapt, device, tile_size=tile_size, probabilities=True)
         assert mapped.probabilities is not None
         return mapped.probabilities
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bandwise.data.band_matching import matched
 from bandwise.data.cube import Cube
 from bandwise.errors import BandwiseError
 from bandwise.files import PathLike, check_outputs, publish
@@ -26,6 +25,7 @@ from bandwise.models.file import model_digest, read_model
 from bandwise.models.fitted import FittedModel
 from bandwise.models.intake import for_model
 from bandwise.models.plugins import load_plugins
+from bandwise.models.reading import Reading
 from bandwise.progress import log
 from bandwise.workflows import cube_table
 
@@ -166,7 +166,7 @@ def _check_outputs(
 
 def _open(campaign: Campaign, member: Member, fitted: FittedModel) -> Cube:
     cube = campaign.open(member)
-    matched(cube, fitted.bands)
+    Reading.of(cube, fitted).apply(cube, fitted)
     return for_model(cube, fitted, find_mask=member.finds_background)
 
 

@@ -14,7 +14,7 @@ from pyproj import CRS
 import bandwise
 from bandwise import BandwiseError, read_labels
 from bandwise.data.grid import Grid
-from tests.cube_files import write_envi, write_pages
+from tests.cube_files import noise, write_envi, write_pages
 from tests.label_files import GRID, UTM, block, centre, frame, named_pixels, write_raster
 
 PLAIN = Grid(20, 30)
@@ -234,3 +234,35 @@ def test_unclassified_ground_is_no_stratum_and_still_an_error(tmp_path):
     reference = IDS.copy()
     reference[0, :20] = 1
     assert bandwise.evaluate(header, reference)["overall_accuracy"] == 0.8
+
+
+def test_every_one_of_several_label_options_counts(tmp_path, cli):
+    cube = write_raster(tmp_path / "cube.tif", noise((6, 20, 30)))
+    options = []
+    for name, shape in zip(("fen", "bog"), BLOCKS, strict=True):
+        frame([shape], id=[0]).to_file(tmp_path / f"{name}.gpkg")
+        options += ["--labels", tmp_path / f"{name}.gpkg"]
+    classes = json.loads(cli("info", cube, *options, "--json").out)["labels"]["classes"]
+    assert {entry["name"]: entry["pixels"] for entry in classes} == {"fen": 24, "bog": 56}
+    assert bandwise.info(cube, options[1::2])["labels"]["pixels"] == 80
+
+
+def test_a_map_as_a_data_array(tmp_path):
+    values = noise((6, 20, 30)) + 500 * IDS.astype("u2")
+    path = write_raster(tmp_path / "cube.tif", values)
+    fields = frame(BLOCKS, label=["fen", "wet bog"])
+    model = bandwise.fit(
+        path, frame([block(2, 3, 2, 6), block(11, 14, 2, 8)], label=fields.label), "svm"
+    )
+    mapped = model.predict(path, xarray=True)
+    assert np.array_equal(mapped, model.predict(path))
+    xarray.testing.assert_equal(mapped, placed(mapped.values))
+    assert CRS(mapped.spatial_ref.crs_wkt).to_epsg() == 32633
+    checked = bandwise.evaluate(mapped.sortby("y"), fields)
+    assert (checked["training_pixels_left_out"], checked["overall_accuracy"]) == (28, 1)
+    assert {row["class"] for row in bandwise.tabulate(mapped)} == {"fen", "wet bog"}
+    named = xarray.DataArray(values, {"lat": np.arange(20) ** 2}, ("band", "lat", "lon"))
+    assert model.predict(named, xarray=True).lat.equals(named.lat)
+    result = bandwise.Result(model, {}, tmp_path)
+    bandwise.predict(model, path, tmp_path / "map.tif")
+    assert bandwise.tabulate(result) == bandwise.tabulate(mapped)

@@ -11,11 +11,14 @@ def command(
     cubes: options.Cubes,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the map and the report.")],
     labels: Annotated[
-        Path | None, Option(metavar="FILE", help="Polygons, points or a raster of class ids.")
+        list[str] | None,
+        Option(
+            metavar="FILE", help="Polygons, points or a raster of class ids. Repeat it for more."
+        ),
     ] = None,
     label_field: options.LabelField = None,
     test_labels: Annotated[
-        Path | None, Option(metavar="FILE", help="Test on these, and train on --labels alone.")
+        list[str] | None, Option(metavar="FILE", help="Test on these, and train on --labels alone.")
     ] = None,
     split: Annotated[
         str | None,
@@ -56,9 +59,9 @@ def command(
 
     result = classify(
         cubes,
-        labels,
+        options.label_files(labels),
         out=out,
-        test_labels=test_labels,
+        test_labels=options.label_files(test_labels),
         label_field=label_field,
         group_field=group_field,
         layer=layer,

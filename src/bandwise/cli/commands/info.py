@@ -10,7 +10,7 @@ from bandwise.cli import options
 
 def command(
     cubes: options.Cubes,
-    labels: Annotated[str | None, Option(metavar="FILE", help="Labels to audit.")] = None,
+    labels: Annotated[list[str] | None, Option(metavar="FILE", help="Labels to audit.")] = None,
     label_field: options.LabelField = None,
     group_field: options.GroupField = None,
     layer: options.Layer = None,
@@ -32,7 +32,7 @@ def command(
 
     facts = info(
         cubes,
-        labels,
+        options.label_files(labels),
         label_field=label_field,
         group_field=group_field,
         layer=layer,

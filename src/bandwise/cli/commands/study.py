@@ -56,10 +56,10 @@ def command(
         list[str] | None, Option("--scene", metavar="CUBE", help="Run on this scene instead.")
     ] = None,
     labels: Annotated[
-        str | None, Option(metavar="FILE", help="The labels of the one --scene.")
+        list[str] | None, Option(metavar="FILE", help="The labels of the one --scene.")
     ] = None,
     test_labels: Annotated[
-        str | None, Option(metavar="FILE", help="Its test mask; --labels then all train.")
+        list[str] | None, Option(metavar="FILE", help="Its test mask; --labels then all train.")
     ] = None,
     label_field: options.LabelField = None,
     models: Annotated[
@@ -101,7 +101,13 @@ def command(
     if labels or test_labels or label_field:
         if len(entries) != 1 or not labels:
             raise BandwiseError("Labels belong to one scene. Pass one --scene, and --labels.")
-        files = {"train": labels, "test": test_labels} if test_labels else {"labels": labels}
+        if labels[1:] or (test_labels and test_labels[1:]):
+            raise BandwiseError(
+                "A study takes --labels and --test-labels once each. Give one file."
+            )
+        files = (
+            {"train": labels[0], "test": test_labels[0]} if test_labels else {"labels": labels[0]}
+        )
         entries = [{"cube": entries[0], "label_field": label_field, **files}]
     if not all("=" in text for text in sweep or ()):
         raise BandwiseError("Write each sweep as KEY=VALUE,VALUE, such as --sweep patch=5,9.")

@@ -42,11 +42,6 @@ class Several:
         )
 
 
-def given_together(files: Sequence[str] | None) -> str | Several | None:
-    """What an option that may be repeated names."""
-    return None if not files else files[0] if len(files) == 1 else Several.of_files(files)
-
-
 def _distinctive(stems: list[str]) -> list[str]:
     """Without the words that all begin or end with: mask_fat and mask_meat are fat and meat."""
     words = [re.split(r"(?<=[_. -])", stem + "_") for stem in stems]
