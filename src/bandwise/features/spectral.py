@@ -10,7 +10,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bandwise.arrays import Array, Floats
-from bandwise.features.products import Product
 from bandwise.parallel import compiled
 
 LEAST_DEVIATION = 1e-18
@@ -69,11 +68,29 @@ class SavitzkyGolay:
         return matrix
 
     @cached_property
-    def _product(self) -> Product:
-        return Product(self.matrix)
+    def _diagonals(self) -> tuple[Array, Floats]:
+        """Each distance from a band to one in its window, and every band's weight for that one."""
+        sources, bands = np.nonzero(self.matrix)
+        offsets, which = np.unique(sources - bands, return_inverse=True)
+        weights = np.zeros((len(offsets), len(self.matrix)), np.float32)
+        weights[which, bands] = self.matrix[sources, bands]
+        return offsets, weights
 
     def __call__(self, spectra: Floats) -> Floats:
-        return self._product(spectra)
+        out = np.zeros(spectra.shape, np.float32)
+        _add_diagonals(np.require(spectra, np.float32, ["C", "W"]), *self._diagonals, out)
+        return out
+
+
+@compiled()
+def _add_diagonals(spectra: Array, offsets: Array, weights: Array, out: Array) -> None:
+    for pixel in range(len(spectra)):
+        for diagonal, offset in enumerate(offsets):
+            first, stop = max(-offset, 0), spectra.shape[1] - max(offset, 0)
+            values = spectra[pixel, first + offset : stop + offset]
+            factors, sums = weights[diagonal, first:stop], out[pixel, first:stop]
+            for band in range(len(sums)):
+                sums[band] += factors[band] * values[band]
 
 
 def _stretches(positions: Floats) -> list[Array]:
