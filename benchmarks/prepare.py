@@ -3,6 +3,8 @@
 Run `OMP_NUM_THREADS=1 python -m benchmarks.prepare`. Both sides must give the same values.
 """
 
+import time
+import timeit
 from functools import partial
 
 import numpy as np
@@ -12,7 +14,7 @@ from spectral import remove_continuum
 
 from bandwise.data.bands import BandSet
 from bandwise.features.preparation import Preparation
-from benchmarks.common import best_times, indian_pines, print_table
+from benchmarks.common import indian_pines, print_table
 
 PEERS = {
     "snv": partial(zscore, axis=1, ddof=1),
@@ -24,8 +26,12 @@ PIECE = 640
 """About as many pixels as a cube converts at once."""
 
 
-def in_pieces(function, spectra):
-    return [function(spectra[start : start + PIECE]) for start in range(0, len(spectra), PIECE)]
+def processor_seconds(function, spectra):
+    def run():
+        for start in range(0, len(spectra), PIECE):
+            function(spectra[start : start + PIECE])
+
+    return min(timeit.repeat(run, timer=time.process_time, number=1, repeat=7))
 
 
 def rows():
@@ -34,7 +40,7 @@ def rows():
         ours = Preparation((step,), BandSet(200, tuple(range(200)))).apply
         expected = peer(spectra)
         np.testing.assert_allclose(ours(spectra), expected, atol=1e-5 * np.abs(expected).max())
-        times = best_times(*(partial(in_pieces, side, spectra) for side in (ours, peer)))
+        times = [processor_seconds(side, spectra) for side in (ours, peer)]
         yield step, *(f"{1e6 * t / len(spectra):.2f}" for t in times), f"{times[1] / times[0]:.1f}"
 
 

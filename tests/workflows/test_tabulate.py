@@ -101,6 +101,14 @@ def test_a_zone_that_overhangs_the_map_is_named(tmp_path, caplog):
     assert "only part of 1 of the 2 zones (b)" in caplog.text
 
 
+def test_zones_are_named_by_a_field_that_tells_them_apart(class_map):
+    fields = {"name": ["a", "a"], "plot_area": [16, 9], "plot_ha": [0.2, 0.1], "code": ["x", "y"]}
+    zones = frame([block(0, 0, 4, 4), block(9, 9, 3, 3)], **fields)
+    assert {row["zone"] for row in bandwise.tabulate(class_map, zones=zones)} == {"x", "y"}
+    unnamed = zones.drop(columns="code")
+    assert {row["zone"] for row in bandwise.tabulate(class_map, zones=unnamed)} == {0, 1}
+
+
 def test_hectares_in_degrees_are_those_of_the_ellipsoid(tmp_path):
     ids = np.repeat([1, 2], 10)[:, None] * np.ones((20, 30), np.uint8)
     path = write_raster(

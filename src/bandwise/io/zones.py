@@ -89,7 +89,9 @@ def _naming_field(features: Features) -> str | None:
     fields = features.attributes
     likely = [name for form in _NAMING_FIELDS for name in fields if re.search(form, name.lower())]
     for field in (*likely, *(name for name in fields if fields[name].dtype == object)):
-        if len(set(_names(fields[field])) - {None}) == len(features.numbers):
+        names = set(_names(fields[field])) - {None}
+        measured = "area" in field.lower() or any(isinstance(name, float) for name in names)
+        if len(names) == len(features.numbers) and not measured:
             log.info(f"The zones are named by the field {field!r}. --zone-field chooses another.")
             return field
     log.info(
