@@ -6,6 +6,7 @@ import geopandas
 import numpy as np
 import pytest
 import shapely
+from affine import Affine
 
 import bandwise
 from bandwise import BandwiseError
@@ -18,6 +19,7 @@ from tests.campaigns import (
     on_a_belt,
     read_table,
     write_capture,
+    write_line,
     write_manifest,
 )
 from tests.cube_files import write_envi, write_npy
@@ -104,6 +106,17 @@ def test_predict_makes_the_same_mosaic_and_continues_after_a_stop(
             read_band(tmp_path / path), read_band(survey.folder / "map.tif")
         )
     assert [row["name"] for row in read_table(tmp_path / "folder/cubes.csv")] == ["a", "b", "c"]
+
+
+def test_scattered_plots_get_no_mosaic_and_shared_ground_counts_once(tmp_path):
+    far = write_line(tmp_path / "far.tif", VALUES[:, 48:], PLACE @ Affine.translation(9000, 9000))
+    near = [cut_line(tmp_path / f"{left}.tif", VALUES, left, left + 36) for left in (0, 12)]
+    labels, options = [IDS[:, :36], IDS[:, 12:48], IDS[:, 48:]], {"model": "svm", "settings": SVM}
+    result = bandwise.classify(
+        [*near, far], labels, out=tmp_path / "run", split="cube:2", **options
+    )
+    assert sum(own["pixels"] for own in result.metrics["areas"]["classes"]) == IDS.size
+    assert not (result.folder / "map.tif").exists()
 
 
 def test_info_describes_every_cube(survey, cli):

@@ -11,7 +11,7 @@ from bandwise.data.bands import BandSet
 
 _BINS = 16
 """Spectra are compared as the means of this many runs of bands, which averages out noise."""
-_SHADE = (0.6, 1.3)
+_SHADE = (0.5, 1.3)
 """The background is still itself when it is only this much darker or brighter."""
 
 

@@ -33,6 +33,8 @@ _SHARP = 0.3
 """Within two pixels of its outline, a specimen reaches this share of its contrast."""
 _SAME_MATERIAL = 0.98
 """The cosine between two spectra above which one may be the other's veins, lumps or hollows."""
+_SOLID = 0.9
+"""Specimens are solid if this share of them lies in regions that are three pixels thick."""
 _LOST = 0.8
 """A supposed background that covers this share of a class's labels is that class."""
 
@@ -167,9 +169,7 @@ def _border_tells_classes(framed: Sequence[_Framed]) -> bool:
 
 
 def without_background(cube: Cube, background: Background) -> Source:
-    """The cube's source, with data only on its specimens. Lone pixels are not specimens."""
-    from scipy import ndimage
-
+    """The cube's source, with data only on its specimens."""
     ready, kept = matched(cube, background.bands), np.empty(cube.grid.shape, bool)
 
     def look(part: Window) -> int:
@@ -180,7 +180,7 @@ def without_background(cube: Cube, background: Background) -> Source:
 
     covered = sum(thread_map(look, parts(cube.source, cube.grid.window, 1 << 21)))
     if covered:
-        kept &= ndimage.correlate(kept.view(np.uint8), np.ones((3, 3), np.uint8), mode="mirror") > 2
+        kept = _without_specks(kept)
     if not kept.any():
         raise BandwiseError(
             f"{cube.name} shows only background, and no specimen. To map it all the same, set "
@@ -195,3 +195,15 @@ def without_background(cube: Cube, background: Background) -> Source:
 
     source = cube.source
     return replace(source, areas=(*source.areas, inside), notes=(*source.notes, note))
+
+
+def _without_specks(kept: Mask) -> Mask:
+    """Lone pixels go. So do threads, such as a tray's rim, unless the specimens are threads too."""
+    from scipy import ndimage
+
+    square = np.ones((3, 3), np.uint8)
+    solid: Mask = ndimage.binary_propagation(ndimage.binary_erosion(kept, square), square, kept)
+    if solid.sum() >= _SOLID * kept.sum():
+        return solid
+    crowded: Mask = ndimage.correlate(kept.view(np.uint8), square, mode="mirror") > 2
+    return kept & crowded

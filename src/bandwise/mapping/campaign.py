@@ -1,5 +1,6 @@
 """Mapping a campaign's cubes with one model, and joining them where they make a mosaic."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from bandwise.io.gdal_settings import cache_limit
 from bandwise.mapping import mosaic
 from bandwise.mapping.cluster import connect
 from bandwise.mapping.memory import GDAL_CACHE, check_memory
-from bandwise.mapping.mosaic_grid import mosaic_grid, overlapping
+from bandwise.mapping.mosaic_grid import mosaic_grid, sites
 from bandwise.mapping.store import TileStore
 from bandwise.mapping.to_files import MapSummary, Outputs, map_to_files, write_outputs
 from bandwise.models.adaptation import Adaptation, adapt
@@ -109,6 +110,8 @@ class CampaignMaps:
     summaries: dict[Member, MapSummary]
     overlap: mosaic.Overlap | None
     """Its lines are the members that have a summary, in that order."""
+    covering: list[Path]
+    """Maps that together show all the ground, and each place once. Some may be scratch files."""
 
 
 def map_campaign(
@@ -123,20 +126,18 @@ def map_campaign(
     They are written in place, so the caller stages them. Finished tiles stay in `scratch`.
     """
     members, fitted = campaign.usable, mapper.fitted
-    shares_ground = dict.fromkeys(members, False)
-    if joined:
-        found = overlapping([member.cube.grid.ground for member in members])
-        shares_ground = dict(zip(members, found, strict=True))
+    numbers = sites([member.cube.grid.ground for member in members]).tolist()
+    site_of, sizes = dict(zip(members, numbers, strict=True)), Counter(numbers)
     summaries: dict[Member, MapSummary] = {}
-    lines: list[mosaic.Line] = []
+    lines: dict[Member, mosaic.Line] = {}
 
     def map_one(member: Member) -> None:
         cube, own = member.cube, outputs.get(member)
-        keeps = shares_ground[member] or bool(joined and joined.probabilities)
+        keeps = sizes[site_of[member]] > 1 or bool(joined and joined.probabilities)
         settled, limit = adapt(cube, fitted, mapper.adapt), mapper.limit(cube, own)
         folder, layers = scratch / "cubes" / member.name, ["confidence", *["probabilities"] * keeps]
         summaries[member], store = mapper.map(cube, own, folder, settled, limit, layers)
-        lines.append(mosaic.Line.of(store, fitted.legend))
+        lines[member] = mosaic.Line.of(store, fitted.legend)
 
     def map_or_leave_nothing(member: Member) -> None:
         try:
@@ -148,15 +149,33 @@ def map_campaign(
             raise
 
     campaign.each("Mapping", map_or_leave_nothing)
-    if not joined:
-        return CampaignMaps(summaries, None)
-    grid = mosaic_grid([line.grid for line in lines])
+    if joined:
+        overlap = _join(list(lines.values()), mapper, joined, scratch / "mosaic")
+        log.info(overlap.sentence)
+        return CampaignMaps(summaries, overlap, [joined.map])
+    by_site: dict[int, list[Member]] = {}
+    for member in lines:
+        by_site.setdefault(site_of[member], []).append(member)
+    covering = [outputs[own[0]].map for own in by_site.values() if len(own) == 1]
+    for site, own in by_site.items():
+        if len(own) > 1:
+            covering.append(scratch / f"site-{site}.tif")
+            _join(
+                [lines[member] for member in own], mapper, Outputs(covering[-1]), scratch / "mosaic"
+            )
+    return CampaignMaps(summaries, None, covering)
+
+
+def _join(
+    lines: list[mosaic.Line], mapper: Mapper, outputs: Outputs, scratch: Path
+) -> mosaic.Overlap:
+    grid, fitted = mosaic_grid([line.grid for line in lines]), mapper.fitted
     store, overlap = mosaic.combine(
-        lines, grid, fitted.legend, scratch / "mosaic", probabilities=bool(joined.probabilities)
+        lines, grid, fitted.legend, scratch, probabilities=bool(outputs.probabilities)
     )
     with cache_limit(GDAL_CACHE):
         memory = mapper.memory or DEFAULT_MEMORY
-        _, notes = write_outputs(store, fitted, "", joined, mapper.min_pixels, memory)
-    for note in (*notes, overlap.sentence):
+        _, notes = write_outputs(store, fitted, "", outputs, mapper.min_pixels, memory)
+    for note in notes:
         log.info(note)
-    return CampaignMaps(summaries, overlap)
+    return overlap

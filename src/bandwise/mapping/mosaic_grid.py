@@ -1,22 +1,25 @@
 """Whether some grids make a mosaic, and the grid that it lies on."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 from affine import Affine
 
+from bandwise.arrays import Integers
 from bandwise.data import coordinates
 from bandwise.data.footprints import meeting_pairs, outline
 from bandwise.data.grid import Grid
+from bandwise.data.groups import joined_groups
 from bandwise.errors import BandwiseError
 
 MAX_PIXELS = 10**10
 _EMPTIEST = 50
 """Unless asked for, no mosaic is this many times larger than its lines together."""
-_TOUCHING = 0.25
-"""Lines touch if they meet once each is grown by this many pixels."""
+_SMALL = 10**8
+"""But one of this many pixels is, if every line meets another."""
+_TOUCHING, _OVERLAPPING = 0.25, -0.01
+"""Lines do that if they meet once each is grown by this many pixels."""
 
 
 def mosaic_grid(grids: Sequence[Grid]) -> Grid:
@@ -68,16 +71,14 @@ def natural_mosaic(grids: Sequence[Grid]) -> Grid | None:
     covered = sum(
         grid.window.pixels * (_pixel_size(grid, union.crs) / size) ** 2 for grid in distinct
     )
-    return (
-        union
-        if len(meeting) == len(distinct) or union.window.pixels <= _EMPTIEST * covered
-        else None
-    )
+    most = max(_EMPTIEST * covered, _SMALL * (len(meeting) == len(distinct)))
+    return union if union.window.pixels <= most else None
 
 
-def overlapping(grids: Sequence[Grid]) -> list[bool]:
-    """Which lines may share ground with another, and so must keep their probabilities."""
-    counts = Counter(grids)
-    distinct = list(counts)
-    meeting = {distinct[first] for first, _ in meeting_pairs(distinct, _TOUCHING)}
-    return [grid in meeting or counts[grid] > 1 for grid in grids]
+def sites(grids: Sequence[Grid]) -> Integers:
+    """A number for each grid, which is the same for those that share ground, directly or not."""
+    first: dict[Grid | int, int] = {}
+    owners = [first.setdefault(g if g.transform else n, n) for n, g in enumerate(grids)]
+    distinct = np.unique(owners)
+    pairs = np.array(meeting_pairs([grids[n] for n in distinct], _OVERLAPPING), int).reshape(-1, 2)
+    return joined_groups(np.array(owners), *distinct[pairs.T])

@@ -121,8 +121,7 @@ def classify(
             save_model(fitted, staged / "model.safetensors")
             if not campaign.several:
                 _write_split(staged / "split.tif", folds)
-            counted = [joined] if joined else mapped.values()
-            areas = MappedAreas.summed([mapped_areas(open_map(own.map)) for own in counted])
+            areas = MappedAreas.summed([mapped_areas(open_map(path)) for path in maps.covering])
         summaries = maps.summaries.values()
         metrics = {
             **accuracy_figures(assessed, data, mapped, staged),
