@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Bytecode is compiled when a module is first imported, and must be kept for the next process.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest
+.PHONY: demo test lint pytest test-lowest
 
 demo: .venv/.installed
 	$(BIN)/bandwise classify indian-pines --out demo --overwrite
@@ -21,6 +21,17 @@ lint: .venv/.installed-dev
 
 pytest: .venv/.installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# Each dependency at the lowest version allowed. Exporting has higher floors, so it comes second.
+LOWEST := $(BIN)/uv pip install --quiet --python .venv-lowest
+test-lowest: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(LOWEST) --resolution lowest-direct --editable ".[cluster,text,xarray]"
+	$(LOWEST) geopandas hypothesis playwright pytest pytest-xdist spectral statsmodels
+	.venv-lowest/bin/pytest --numprocesses auto --ignore tests/workflows/test_export.py -k "not export"
+	$(LOWEST) --resolution lowest-direct --editable ".[onnx]"
+	.venv-lowest/bin/pytest -k export
 
 $(BIN)/python:
 	$(PYTHON) -m venv --upgrade-deps .venv

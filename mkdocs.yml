@@ -24,6 +24,7 @@ nav:
       - commands.md
       - api.md
       - cubes.md
+      - products.md
       - labels.md
       - prepare.md
       - datasets.md

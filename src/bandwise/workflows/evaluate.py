@@ -15,11 +15,10 @@ from bandwise.data.labels import Labels
 from bandwise.data.matching import listed, recoded
 from bandwise.data.regions import distinct
 from bandwise.errors import BandwiseError
-from bandwise.files import PathLike
 from bandwise.io.class_map import ClassMap, open_map
-from bandwise.io.labels.features import Features
-from bandwise.io.labels.sources import open_source
-from bandwise.io.read_labels import labels_of_dataset, read_labels
+from bandwise.io.labels.features import Features, joined
+from bandwise.io.labels.several import Several
+from bandwise.io.read_labels import labels_of_dataset, open_labels, read_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +34,9 @@ class _Checked:
 
 
 def evaluate(
-    class_map: PathLike | Array,
+    class_map: Any,
     labels: Any,
-    other_map: PathLike | Array | None = None,
+    other_map: Any = None,
     *,
     label_field: str | None = None,
     group_field: str | None = None,
@@ -53,13 +52,13 @@ def evaluate(
     maps = [open_map(source) for source in (class_map, other_map) if source is not None]
     grid = maps[0].grid
     maps[-1].raster.check_fits(grid)
-    source = labels_of_dataset(labels, grid) or labels
-    if not isinstance(source, Labels):
-        source = open_source(source, grid, layer)
+    source = open_labels(labels_of_dataset(labels, grid) or labels, grid, layer)
     reference = read_labels(
         source, grid, label_field=label_field, group_field=group_field, unlabelled=unlabelled
     )
-    design = Design.recorded_in(source) if isinstance(source, Features) else None
+    parts = [part for _, part in source.parts] if isinstance(source, Several) else [source]
+    points = [part for part in parts if isinstance(part, Features)]
+    design = Design.recorded_in(joined(points)) if points else None
     checks = [_check(opened, reference, design is not None) for opened in maps]
     has_data = np.all([check.has_data for check in checks], axis=0)
     trained = np.any([check.trains for check in checks], axis=0) & has_data

@@ -9,7 +9,8 @@ from bandwise.cli import options
 def command(
     class_map: Annotated[Path, Argument(metavar="MAP", help="A raster of class ids.")],
     labels: Annotated[
-        str, Option(metavar="FILE", help="Reference labels, or the points that `sample` drew.")
+        list[str],
+        Option(metavar="FILE", help="Reference labels, or the points that `sample` drew."),
     ],
     other_map: Annotated[
         Path | None, Argument(metavar="[OTHER_MAP]", help="A map to compare by McNemar's test.")
@@ -28,7 +29,7 @@ def command(
 
     result = evaluate(
         class_map,
-        labels,
+        options.label_files(labels),
         other_map,
         label_field=label_field,
         group_field=group_field,
