@@ -8,7 +8,9 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test lint pytest test-lowest
 
 demo: .venv/.installed
-	$(BIN)/bandwise classify indian-pines --out demo --overwrite
+	$(BIN)/bandwise example demo --overwrite >/dev/null
+	$(BIN)/bandwise classify demo/flight.tif --labels demo/fields.gpkg --out demo --overwrite
+	$(BIN)/bandwise evaluate demo/map.tif --labels demo/reference.tif --report demo/check.html --overwrite
 
 test: lint pytest
 

@@ -4,7 +4,7 @@ from scipy.spatial.distance import pdist
 
 import bandwise
 from bandwise import open_cube, read_labels
-from bandwise.data.colours import cielab, colour_of_name, default_colour
+from bandwise.data.colours import colour_of_name, default_colour, perceived
 from bandwise.data.legend import Legend
 from bandwise.data.looks import with_natural_colours
 from bandwise.data.training_set import TrainingSet
@@ -27,7 +27,7 @@ def test_names_give_natural_colours():
 @pytest.mark.parametrize("count", [2, 16, 40])
 def test_classes_of_one_kind_can_be_told_apart(count):
     legend = Legend.of(range(count), {i: f"tree {i}" for i in range(count)})
-    assert pdist(cielab([entry.colour for entry in legend])).min() > 15
+    assert pdist(perceived([entry.colour for entry in legend])).min() > 11
 
 
 def test_own_and_stored_colours_are_kept():

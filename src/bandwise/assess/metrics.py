@@ -9,9 +9,6 @@ import numpy as np
 from bandwise.arrays import Array, Floats, Integers, Mask
 from bandwise.data.legend import Legend
 
-FEWEST_GROUPS = 15
-"""With fewer test groups, resampling them gives intervals that are too narrow."""
-
 _CONFIDENCE_BINS = 10
 
 

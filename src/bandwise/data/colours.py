@@ -18,8 +18,9 @@ WATER, VEGETATION, WOODS = (52, 120, 200), (140, 198, 90), (30, 110, 55)
 MOST_NATURAL = 40
 """More classes than this cannot both look natural and be told apart."""
 
-_APART = 22.0
-"""The distance in CIELAB that is sought between any two colours. A difference of 2 just shows."""
+_APART = 28.0
+"""Over the fourth root of their number, the `perceived` distance sought between any two colours.
+A difference of 1 just shows."""
 _HUE_WEIGHT = 2.5
 """A crowded colour should sooner turn lighter or darker than take another hue."""
 
@@ -103,8 +104,11 @@ def colour_of_name(name: str) -> Colour | None:
     return None
 
 
-def cielab(colours: Sequence[Colour] | Array) -> Floats:
-    """From sRGB (colours, 3), to a space whose distances follow what the eye sees."""
+def perceived(colours: Sequence[Colour] | Array) -> Floats:
+    """From sRGB (colours, 3), to a space whose distances follow what the eye sees.
+
+    It is CIELAB with the chroma compressed as in DIN99, since two vivid colours look alike.
+    """
     shares = np.reshape(colours, (-1, 3)) / 255
     linear = np.where(shares > 0.04045, ((shares + 0.055) / 1.055) ** 2.4, shares / 12.92)
     to_xyz = np.array(
@@ -112,25 +116,28 @@ def cielab(colours: Sequence[Colour] | Array) -> Floats:
     )
     xyz = linear @ to_xyz.T / to_xyz.sum(axis=1)
     x, y, z = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 4 / 29).T
-    return np.column_stack([116 * y - 16, 500 * (x - y), 200 * (y - z)])
+    hues = np.column_stack([500 * (x - y), 200 * (y - z)])
+    chroma = 0.045 * np.linalg.norm(hues, axis=1, keepdims=True) + 1e-9
+    return np.column_stack([116 * y - 16, hues * np.log1p(chroma) / chroma])
 
 
 @cache
 def _candidates() -> tuple[Array, Floats]:
     """Colours to move to. None is garish, or near the black of "unknown" or the white of paper."""
     colours = np.indices((18, 18, 18)).reshape(3, -1).T * 15
-    places = cielab(colours)
-    usable = (places[:, 0] > 25) & (places[:, 0] < 93) & (np.hypot(*places[:, 1:].T) < 75)
+    places = perceived(colours)
+    usable = (places[:, 0] > 27) & (places[:, 0] < 91) & (np.hypot(*places[:, 1:].T) < 33)
     return colours[usable], places[usable]
 
 
 def told_apart(wishes: Sequence[Colour], taken: Sequence[Colour]) -> list[Colour]:
     """Each wish or, where that is too like another colour, the nearest one that is not."""
     colours, places = _candidates()
-    wished, used = cielab(wishes), list(cielab([*taken, UNKNOWN_COLOUR]))
+    wished, used = perceived(wishes), list(perceived([*taken, UNKNOWN_COLOUR]))
     given, crowded = list(wishes), []
+    apart = _APART / max(len(wishes) + len(taken), 4) ** 0.25
     for position, wish in enumerate(wished):
-        if np.linalg.norm(used - wish, axis=1).min() >= _APART:
+        if np.linalg.norm(used - wish, axis=1).min() >= apart:
             used.append(wish)
         else:
             crowded.append(position)
@@ -144,7 +151,7 @@ def told_apart(wishes: Sequence[Colour], taken: Sequence[Colour]) -> list[Colour
         costs = steps[:, 0] ** 2 + chroma**2 + _HUE_WEIGHT**2 * hue_squared
         if wished[position, 2] > 0:  # Blue reads as water.
             costs += np.square(_HUE_WEIGHT * places[:, 2].clip(max=0))
-        best = np.where(room >= min(_APART, room.max()), costs, np.inf).argmin()
+        best = np.where(room >= min(apart, room.max()), costs, np.inf).argmin()
         given[position] = tuple(colours[best].tolist())
         room = np.minimum(room, np.linalg.norm(places - places[best], axis=1))
     return given

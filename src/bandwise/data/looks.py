@@ -47,7 +47,7 @@ def _looks(spectra: Floats, bands: BandSet) -> list[Colour]:
     shown = spectra[:, red_green_blue(bands.used_wavelengths_nm, len(bands.used))].astype(float)
     shown = np.sqrt(shown.clip(0) / np.maximum(shown.max(axis=0), np.finfo(float).tiny))
     grey = shown.mean(axis=1, keepdims=True)
-    colours = 50 + 170 * (grey + _SATURATION * (shown - grey))
+    colours = 50 + 155 * (grey + _SATURATION * (shown - grey))
     if places := _red_and_infrared(spectra, bands):
         red, infrared = spectra[:, places].clip(0).T.astype(float)
         index = (infrared - red) / (infrared + red + infrared.max() / 10 + np.finfo(float).tiny)

@@ -67,7 +67,7 @@ def match_classes(
             colour = entry.colour
             if any(colour == taken.colour for taken in known):
                 colour = default_colour(len(known) + len(added))
-            match = LabelClass(new, entry.name, colour, entry.own_id and new == entry.id)
+            match = replace(entry, id=new, colour=colour, own_id=entry.own_id and new == entry.id)
             added.append(match)
         ids.append(match.id)
     notes = []

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bandwise.arrays import Floats, Integers
+from bandwise.arrays import Floats, Integers, Mask
 from bandwise.data.bands import BandSet
 from bandwise.light.kept import UNLABELLED
 from bandwise.models.contract import Classifier
@@ -46,7 +46,8 @@ def wavelength_importance(fitted: FittedModel) -> list[dict[str, Any]]:
     inside = np.array([np.isin(np.arange(spectra.shape[1]), own) for own in ranges])
 
     def right(moved: Floats) -> Floats:
-        return _probabilities(fitted.classifier, moved)[np.arange(count), targets]
+        prepared = fitted.preparation.apply(moved.astype(np.float32))
+        return _probabilities(fitted.classifier, prepared)[np.arange(count), targets]
 
     base, tried = right(spectra), rng.permutation(count) % len(ranges)
 
@@ -85,12 +86,12 @@ def _ranges(bands: BandSet) -> list[Integers]:
 
 def _probabilities(classifier: Classifier, spectra: Floats) -> Floats:
     """Of each spectrum by itself: amid copies of itself or, where halos may stop, amid no data."""
-    features, halo = classifier.project(spectra.astype(np.float32)), classifier.halo
+    features, halo = classifier.project(spectra), classifier.halo
     side = 2 if classifier.padding is None else 2 * halo + 1
     found = []
     for part in chunks(len(features), max(_TILE_VALUES // (side**2 * features.shape[1]), 1)):
         strip = features[None, part].repeat(side, axis=0).repeat(side, axis=1)
-        wanted = np.zeros(strip.shape[:2], bool)
+        wanted: Mask = np.zeros(strip.shape[:2], bool)
         wanted[0, ::side] = True
         if classifier.padding is None:
             scores = classifier.score(strip * wanted[..., None], wanted, wanted)

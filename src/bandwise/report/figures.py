@@ -16,8 +16,6 @@ from bandwise.data.legend import Legend
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-ACCENT = "#16628c"
-
 
 @contextmanager
 def figure(width: float, height: float) -> Iterator["Figure"]:
@@ -50,10 +48,6 @@ def figure_bytes(drawn: "Figure", kind: str) -> bytes:
     buffer = io.BytesIO()
     drawn.savefig(buffer, format=kind, metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
-
-
-def figure_uri(drawn: "Figure") -> str:
-    return data_uri(figure_bytes(drawn, "svg"), "svg+xml")
 
 
 def image_uri(pixels: Array, *, photograph: bool = False) -> str:

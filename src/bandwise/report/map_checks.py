@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from bandwise.report.words import area_places, percent, span, with_interval
+
 _MISSING = "not estimable"
 
 
@@ -15,21 +17,16 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def _percent(value: float | None, margin: float | None = None) -> str:
+def _percent(value: float | None, interval: list[float] | None = None) -> str:
+    return percent(value) + (f" ({span(interval).removesuffix(' %')})" if interval else "")
+
+
+def _area(value: float | None, places: int, margin: float | None = None) -> str:
+    """A margin is left out where it would reach below zero, or round to nothing."""
     if value is None:
         return _MISSING
-    return f"{100 * value:.1f}{'' if margin is None else f' +- {100 * margin:.1f}'} %"
-
-
-def _area(value: float | None, margin: float | None, places: int) -> str:
-    if value is None:
-        return _MISSING
-    return f"{value:,.{places}f}{'' if margin is None else f' +- {margin:,.{places}f}'}"
-
-
-def _places(areas: Sequence[float]) -> int:
-    """Decimals enough for a field trial, and none for a province."""
-    return sum(sum(areas) < limit for limit in (10_000, 1_000, 100, 1, 0.1))
+    shown = margin is not None and round(margin, places) and margin <= value
+    return f"{value:,.{places}f}" + (f" +- {margin:,.{places}f}" if shown else "")
 
 
 def sample_text(result: dict[str, Any], out: Path) -> str:
@@ -49,25 +46,40 @@ def evaluation_text(result: dict[str, Any]) -> str:
         if figures["area_weighted"] is not None:
             parts.append(_weighted(figures["map"], figures["area_weighted"]))
         parts.append(_counted(figures))
-    if "mcnemar_statistic" in result:
-        verdict = "differ" if result["mcnemar_p_value"] < 0.05 else "cannot be told apart"
-        parts.append(
-            f"McNemar's statistic {result['mcnemar_statistic']:.2f} "
-            f"(p = {result['mcnemar_p_value']:.2g}): the maps {verdict} at the 5 % level. Only the "
-            f"first is right at {result['mcnemar_only_first_correct']:,} pixels, and only the "
-            f"second at {result['mcnemar_only_second_correct']:,}."
-        )
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, *filter(None, [comparison(result), estimate_checked(result)])])
+
+
+def comparison(result: dict[str, Any]) -> str | None:
+    if "mcnemar_statistic" not in result:
+        return None
+    verdict = "differ" if result["mcnemar_p_value"] < 0.05 else "cannot be told apart"
+    return (
+        f"McNemar's statistic {result['mcnemar_statistic']:.2f} "
+        f"(p = {result['mcnemar_p_value']:.2g}): the maps {verdict} at the 5 % level. Only the "
+        f"first is right at {result['mcnemar_only_first_correct']:,} pixels, and only the "
+        f"second at {result['mcnemar_only_second_correct']:,}."
+    )
+
+
+def estimate_checked(result: dict[str, Any]) -> str | None:
+    """How the accuracy that `classify` estimated compares with the one that is found."""
+    if (claim := result["own_estimate"]) is None:
+        return None
+    found = (result["area_weighted"] or result)["overall_accuracy"]
+    low, high = claim["interval"]
+    side = "below" if found < low else "above" if found > high else "inside"
+    return (
+        f"The map's own report estimated that {percent(claim['map_accuracy'])} of it is right "
+        f"(95 % interval {span(claim['interval'])}). These labels find {percent(found)}, which is "
+        f"{side} that interval."
+    )
 
 
 def _counted(figures: dict[str, Any]) -> str:
-    overall = _percent(figures["overall_accuracy"])
-    if interval := (figures["intervals"] or {}).get("overall_accuracy"):
-        overall += f" (95 % interval {100 * interval[0]:.1f} to {_percent(interval[1])})"
     kappa = _MISSING if figures["kappa"] is None else f"{figures['kappa']:.3f}"
     lines = [
         f"{figures['map']}, counted over {figures['test_pixels']:,} reference pixels",
-        f"Overall accuracy  {overall}",
+        f"Overall accuracy  {with_interval(figures, 'overall_accuracy')}",
         f"Average accuracy  {_percent(figures['average_accuracy'])} "
         f"({figures['classes_assessed']} of {len(figures['classes'])} classes)",
         f"Kappa             {kappa}",
@@ -77,12 +89,12 @@ def _counted(figures: dict[str, Any]) -> str:
             f"Position alone    {_percent(control)} (the class of the nearest training pixel, a "
             f"median of {figures['median_distance_pixels']:.1f} pixels away)"
         )
-    headings = ["Class", "Pixels", "Producer's", "User's", "F1"]
+    headings = ["Class", "Pixels", "Producer's", "User's"]
     rows = [
         [
             c["name"],
             f"{c['test_pixels']:,}",
-            *(_percent(c[key]) for key in ("producers_accuracy", "users_accuracy", "f1")),
+            *(_percent(c[f"{k}_accuracy"], c[f"{k}_interval"]) for k in ("producers", "users")),
         ]
         for c in figures["classes"]
     ]
@@ -90,27 +102,30 @@ def _counted(figures: dict[str, Any]) -> str:
     if figures["area_weighted"] is None and None not in hectares.values():
         headings.append("Mapped ha (unadjusted)")
         for row, c in zip(rows, figures["classes"], strict=True):
-            row.append(_area(hectares.get(c["id"], 0), None, _places(list(hectares.values()))))
+            row.append(_area(hectares.get(c["id"], 0), area_places(list(hectares.values()))))
     return "\n".join([*lines, "", _table(headings, rows)])
 
 
 def _weighted(name: str, estimate: dict[str, Any]) -> str:
     in_hectares = estimate["unit"] == "hectares"
-    places = _places([c["mapped_area"] for c in estimate["classes"]]) if in_hectares else 0
+    places = area_places([c["mapped_area"] for c in estimate["classes"]]) if in_hectares else 0
     unit = "ha" if in_hectares else "pixels"
-    headings = ["Class", "Points", f"Mapped {unit}", f"Estimated {unit}", "Producer's", "User's"]
+    headings = ["Class", "Points", f"Mapped {unit}", f"Estimated {unit}", "Interval"]
+    headings += ["Producer's", "User's"]
     rows = [
         [
             c["name"],
             f"{c['points']:,}",
-            _area(c["mapped_area"], None, places),
-            _area(c["area"], c["area_margin"], places),
-            *(_percent(c[k], c[f"{k}_margin"]) for k in ("producers_accuracy", "users_accuracy")),
+            _area(c["mapped_area"], places),
+            _area(c["area"], places, c["area_margin"]),
+            " to ".join(_area(end, places) for end in c["area_interval"] or ()),
+            *(_percent(c[k], c[f"{k}_interval"]) for k in ("producers_accuracy", "users_accuracy")),
         ]
         for c in estimate["classes"]
     ]
-    overall = _percent(estimate["overall_accuracy"], estimate["overall_accuracy_margin"])
+    overall = _percent(estimate["overall_accuracy"], estimate["overall_accuracy_interval"])
     return (
         f"{name}, area-weighted from {estimate['points']:,} random points, with 95 % intervals\n"
-        f"Overall accuracy  {overall}\n\n{_table(headings, rows)}\n{estimate['basis']}"
+        f"Overall accuracy  {overall}\n\n{_table(headings, rows)}\n{estimate['basis']} "
+        "Quote the intervals: the usual +- margin is too narrow for a rare class."
     )

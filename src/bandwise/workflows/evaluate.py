@@ -1,6 +1,9 @@
 """Checking a finished map, from any tool, against reference labels."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,7 @@ from bandwise.data.labels import Labels
 from bandwise.data.matching import listed, recoded
 from bandwise.data.regions import distinct
 from bandwise.errors import BandwiseError
+from bandwise.files import PathLike, check_outputs
 from bandwise.io.class_map import ClassMap, open_map
 from bandwise.io.labels.features import Features, joined
 from bandwise.io.labels.several import Several
@@ -43,11 +47,14 @@ def evaluate(
     layer: str | None = None,
     unlabelled: str | float | None = None,
     seed: int = 0,
+    report: PathLike | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """A map's accuracy, with the keys of metrics.json. `labels` is as for `read_labels`.
 
     Pixels that trained the map are left out. Points from `sample` add "area_weighted". With
     `other_map`, both are scored on the same pixels, and compared by McNemar's test.
+    `report` names an HTML page to write as well.
     """
     maps = [open_map(source) for source in (class_map, other_map) if source is not None]
     grid = maps[0].grid
@@ -56,6 +63,11 @@ def evaluate(
     reference = read_labels(
         source, grid, label_field=label_field, group_field=group_field, unlabelled=unlabelled
     )
+    if report is not None:
+        if Path(report).suffix.lower() not in (".html", ".htm"):
+            raise BandwiseError(f"The report is a web page, so end {report} with .html.")
+        inputs = [*reference.files, *(file for opened in maps for file in opened.raster.files)]
+        check_outputs([Path(report)], inputs, overwrite=overwrite)
     parts = [part for _, part in source.parts] if isinstance(source, Several) else [source]
     points = [part for part in parts if isinstance(part, Features)]
     design = Design.recorded_in(joined(points)) if points else None
@@ -87,9 +99,8 @@ def evaluate(
         for opened in maps
         if opened.training_pixels is None
     ]
-    results = []
-    for check in checks:
-        areas = mapped_areas(check.class_map)
+    results, counted = [], [mapped_areas(opened) for opened in maps]
+    for check, areas in zip(checks, counted, strict=True):
         weighted = None if design is None else _area_weighted(check, design, areas, notes)
         figures = _counted(check, tested, seed)
         results.append(figures | {"areas": areas.to_json(), "area_weighted": weighted})
@@ -97,6 +108,7 @@ def evaluate(
         "training_pixels_left_out": int(trained.sum()),
         "nodata_pixels_left_out": int((~has_data).sum()),
         "labels": reference.summary(),
+        "own_estimate": _own_estimate(maps[0], counted[0]),
     }
     if len(checks) == 2:
         test = mcnemar(*((check.mapped == check.reference.ids)[tested] for check in checks))
@@ -107,7 +119,24 @@ def evaluate(
                 "McNemar's test takes pixels to be independent. Those of one field are not, so it "
                 "overstates the evidence here."
             )
-    return result | {"notes": notes}
+    result["notes"] = notes
+    if report is not None:
+        from bandwise.report.evaluation import write_evaluation
+
+        test_pixels, mapped = checks[0].reference.take(tested), checks[0].mapped[tested]
+        write_evaluation(Path(report), result, maps[0], counted[0], test_pixels, mapped)
+    return result
+
+
+def _own_estimate(class_map: ClassMap, areas: MappedAreas) -> dict[str, Any] | None:
+    """What `classify` said of this map, if its metrics.json lies beside it and counts it alike."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        metrics = json.loads(class_map.raster.files[0].with_name("metrics.json").read_bytes())
+        counts = [entry["pixels"] for entry in metrics["areas"]["classes"]]
+        if class_map.recorded is not None and counts == areas.pixels.tolist():
+            low, high = map(float, metrics["intervals"]["map_accuracy"])
+            return {"map_accuracy": float(metrics["map_accuracy"]), "interval": [low, high]}
+    return None
 
 
 def _check(class_map: ClassMap, reference: Labels, sampled: bool) -> _Checked:
@@ -197,7 +226,7 @@ def _area_weighted(
         )
     if unseen := [c["name"] for c in estimate["classes"] if c["area"] == 0 < c["mapped_area"]]:
         notes.append(
-            f"No point was found to be: {listed(unseen)}. An estimate of 0 +- 0 means too rare for "
+            f"No point was found to be: {listed(unseen)}. An estimate of 0 means too rare for "
             "this sample, not absent."
         )
     if estimate["overall_accuracy_margin"] is None:

@@ -15,11 +15,15 @@ def command(
     other_map: Annotated[
         Path | None, Argument(metavar="[OTHER_MAP]", help="A map to compare by McNemar's test.")
     ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="PAGE.html", help="Also write the figures as a page.")
+    ] = None,
     label_field: options.LabelField = None,
     group_field: options.GroupField = None,
     layer: options.Layer = None,
     unlabelled: options.Unlabelled = None,
     seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Check a map against labels that did not train it."""
@@ -36,10 +40,12 @@ def command(
         layer=layer,
         unlabelled=unlabelled,
         seed=seed,
+        report=report,
+        overwrite=overwrite,
     )
     for note in result["notes"]:
         log.info(note)
     if as_json:
         options.print_json(result)
     else:
-        print(evaluation_text(result))
+        print(evaluation_text(result) + (f"\n\nReport: {report}" if report else ""))
