@@ -10,6 +10,7 @@ nav:
   - index.md
   - Guides:
       - first-map.md
+      - report.md
       - survey.md
       - laboratory.md
       - next-flight.md

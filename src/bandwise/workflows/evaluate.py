@@ -54,7 +54,7 @@ def evaluate(
 
     Pixels that trained the map are left out. Points from `sample` add "area_weighted". With
     `other_map`, both are scored on the same pixels, and compared by McNemar's test.
-    `report` names an HTML page to write as well.
+    `report` names an HTML page to write as well. Nothing is random, so `seed` has no effect.
     """
     maps = [open_map(source) for source in (class_map, other_map) if source is not None]
     grid = maps[0].grid
@@ -102,7 +102,7 @@ def evaluate(
     results, counted = [], [mapped_areas(opened) for opened in maps]
     for check, areas in zip(checks, counted, strict=True):
         weighted = None if design is None else _area_weighted(check, design, areas, notes)
-        figures = _counted(check, tested, seed)
+        figures = _counted(check, tested)
         results.append(figures | {"areas": areas.to_json(), "area_weighted": weighted})
     result = results[0] | {
         "training_pixels_left_out": int(trained.sum()),
@@ -155,7 +155,7 @@ def _check(class_map: ClassMap, reference: Labels, sampled: bool) -> _Checked:
     )
 
 
-def _counted(check: _Checked, tested: Mask, seed: int) -> dict[str, Any]:
+def _counted(check: _Checked, tested: Mask) -> dict[str, Any]:
     test, mapped = check.reference.take(tested), check.mapped[tested]
     # Rejected pixels are errors, and no class, unless the reference too calls some ground unknown.
     legend = test.legend.only(np.append(check.class_map.legend.ids, distinct(test.ids)))
