@@ -41,13 +41,15 @@ def test_a_specimen_that_lines_its_own_frame_is_not_taken_for_the_belt():
     assert kept(images[-1], background).sum() == 20 * 24 - 16
 
 
-@pytest.mark.parametrize("marks", ["none", "veins", "spots on one class"])
+@pytest.mark.parametrize("marks", ["none", "veins", "glints", "spots on one class"])
 def test_what_fills_the_frame_is_never_masked(marks):
     rng = np.random.default_rng(0)
     images = [on_a_belt(material(kind, 40, rng), rng, belt=None)[0] for kind in KINDS]
     for image, kind in zip(images, KINDS, strict=True):
         if marks == "veins":
             image[:, 10:13] *= np.linspace(1.3, 1.8, 40)
+        elif marks == "glints":
+            image[6:9, 6:9] = rng.normal(1, 0.001, (3, 3, 40))
         elif marks != "none" and kind:
             image[6:12, 6:12] *= np.linspace(2, 0.3, 40)
     assert background_of(images) is None

@@ -11,8 +11,8 @@ from bandwise.data.bands import BandSet
 
 _BINS = 16
 """Spectra are compared as the means of this many runs of bands, which averages out noise."""
-_SHADE = (0.5, 1.3)
-"""The background is still itself when it is only this much darker or brighter."""
+_SHADE = (0.4, 2.5)
+"""The background is still itself when it is only darker or brighter by these factors."""
 
 
 def binned(spectra: Floats) -> Floats:
@@ -23,11 +23,9 @@ def binned(spectra: Floats) -> Floats:
     return spectra @ means
 
 
-def distances(
-    bins: Floats, spectrum: Floats, light: tuple[float, float] = _SHADE
-) -> tuple[Floats, Floats]:
+def distances(bins: Floats, spectrum: Floats) -> tuple[Floats, Floats]:
     """From a spectrum as it is, and from that spectrum in the shade or light that fits best."""
-    shade = np.clip(bins @ spectrum / (float(spectrum @ spectrum) or 1), *light)
+    shade = np.clip(bins @ spectrum / (float(spectrum @ spectrum) or 1), *_SHADE)
     plain, shaded = bins - spectrum, bins - shade[..., None] * spectrum
     return np.linalg.norm(plain, axis=-1), np.linalg.norm(shaded, axis=-1)
 

@@ -18,7 +18,7 @@ from bandwise.parallel import thread_map
 
 _SURVEYED = 48
 """Cubes that are looked at, each as a picture of at most `_SIDE` pixels a side."""
-_SIDE = 128
+_SIDE = 256
 _APART, _CLEARLY_APART = 4, 6
 """Each pixel of a specimen, and its typical one, in units of the border's own scatter."""
 _LEAST_CONTRAST = 0.08
@@ -27,12 +27,12 @@ _BOUNDARY = 0.4
 """Background reaches this share of the way to the specimens that are most like it."""
 _SHADE_TOLERANCE = 2.5
 """In units of the border's own scatter."""
-_UNEVEN_LIGHT = (0.4, 2.5)
-"""What has the border's spectrum, within these factors, is no sign of a specimen."""
 _SHARP = 0.3
 """Within two pixels of its outline, a specimen reaches this share of its contrast."""
-_SAME_MATERIAL = 0.98
-"""The cosine between two spectra above which one may be the other's veins, lumps or hollows."""
+_TELLING = 0.25
+"""Borders may differ between the classes by this share of what the specimens do."""
+_IN_STEP, _BEYOND_CHANCE = 0.7, 10
+"""A larger difference is real if it has this correlation with the specimens', or this F ratio."""
 _SOLID = 0.9
 """Specimens are solid if this share of them lies in regions that are three pixels thick."""
 _LOST = 0.8
@@ -115,7 +115,7 @@ def _survey(cube: Cube, kind: Hashable) -> _Framed | None:
         return None
     bins = binned(spectra)
     border = np.median(bins[rim], axis=0)
-    plain, shaded = distances(bins, border, _UNEVEN_LIGHT)
+    plain, shaded = distances(bins, border)
     # A simulated belt has no noise at all.
     least = 1e-3 * float(np.linalg.norm(border))
     scatter = max(float(np.median(plain[rim])), least)
@@ -153,19 +153,22 @@ def _is_background(own: _Framed, framed: Sequence[_Framed], radius: float, share
 
 
 def _border_tells_classes(framed: Sequence[_Framed]) -> bool:
-    """Whether border and supposed specimen are one material, which differs by class in both."""
+    """Then the border is the specimen, and what it frames is only veins, glints or hollows."""
+    numbers: dict[Hashable, int] = {}
+    kinds = np.array([numbers.setdefault(own.kind, len(numbers)) for own in framed])
     pairs = np.array([(own.border, own.specimen) for own in framed], float)
-    sizes = np.linalg.norm(pairs, axis=2).prod(axis=1).clip(np.finfo(float).tiny)
-    if np.median(pairs.prod(axis=1).sum(axis=1) / sizes) < _SAME_MATERIAL:
+    # Each cube's difference from the usual shape. A lamp that drifts makes none.
+    usual = pairs.mean(axis=0)
+    brightness = (pairs * usual).sum(axis=2) / (usual**2).sum(axis=1).clip(np.finfo(float).tiny)
+    shapes = pairs - brightness[..., None] * usual
+    means = np.array([shapes[kinds == kind].mean(axis=0) for kind in numbers.values()])[kinds]
+    border, specimen = np.linalg.norm(means, axis=(0, 2))
+    if len(numbers) < 2 or border <= _TELLING * specimen:
         return False
-    kinds = [own.kind for own in framed]
-    means = np.array([pairs[[own == kind for own in kinds]].mean(axis=0) for kind in set(kinds)])
-    usual = means.mean(axis=0)
-    # Each class's difference from the usual shape. A lamp that drifts makes none.
-    brightness = (means * usual).sum(axis=2) / (usual**2).sum(axis=1).clip(np.finfo(float).tiny)
-    border, specimen = (means - brightness[..., None] * usual).swapaxes(0, 1)
-    shared, sizes = (border * specimen).sum(), np.linalg.norm([border, specimen], axis=(1, 2))
-    return bool(len(means) > 1 and shared > 0.7 * sizes.prod() and sizes[0] > sizes[1] / 4)
+    between = border**2 / (len(numbers) - 1)
+    within = np.square(shapes - means)[:, 0].sum() / max(len(framed) - len(numbers), 1)
+    in_step = means.prod(axis=1).sum() > _IN_STEP * border * specimen
+    return bool(in_step or between > _BEYOND_CHANCE * within > 0)
 
 
 def without_background(cube: Cube, background: Background) -> Source:

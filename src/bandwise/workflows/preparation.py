@@ -11,7 +11,8 @@ from bandwise.mapping.memory import fitting_limit, parse_memory, room_for_labels
 from bandwise.models.estimator import Estimator, require_two_classes
 from bandwise.progress import log
 
-_MOST_NOTES = 20
+_CUBES_TOLD = 2
+"""The notes of this many cubes are logged. `info` has those of all."""
 
 
 def prepare(
@@ -28,10 +29,10 @@ def prepare(
     test = labelled.test and replace(within_limit(labelled.test), legend=data.labels.legend)
     notes = dict.fromkeys(
         note
-        for cube in data.scene.cubes[:_MOST_NOTES]
+        for cube in data.scene.cubes[:_CUBES_TOLD]
         for note in (*cube.notes, *(note for step in cube.steps for note in step.notes))
     )
-    for note in (*list(notes)[:_MOST_NOTES], *data.labels.audit.notes):
+    for note in (*notes, *data.labels.audit.notes):
         log.info(note)
     for note in test.audit.notes if test else ():
         log.info(f"Test labels: {note}")
