@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 demo: .venv/.installed
 	$(BIN)/bandwise example demo --overwrite >/dev/null
-	$(BIN)/bandwise classify demo/flight.tif --labels demo/fields.gpkg --out demo --overwrite
+	$(BIN)/bandwise classify demo/flight.tif --labels demo/fields.gpkg --mask demo/area.geojson --out demo --overwrite
 	$(BIN)/bandwise evaluate demo/map.tif --labels demo/reference.tif --report demo/check.html --overwrite
 
 test: lint pytest

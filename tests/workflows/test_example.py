@@ -13,10 +13,12 @@ def test_the_sample_files_are_the_bundled_scene(tmp_path, cli):
     assert "UTM zone 16N" in flight.grid.crs
 
     published = bandwise.read_labels("indian-pines", bundled)
-    reference, fields = (bandwise.read_labels(file, flight) for file in files[:0:-1])
+    reference, fields = (bandwise.read_labels(file, flight) for file in files[2:0:-1])
     assert np.array_equal(reference.to_array(), published.to_array())
     assert reference.legend.names == fields.legend.names == published.legend.names
     assert np.array_equal(published.to_array()[fields.rows, fields.columns], fields.ids)
+    valid = bandwise.open_cube(files.flight, mask=files.area).spectra(flight.grid.window)[1]
+    assert np.array_equal(valid, published.to_array() > 0)
     assert set(fields.groups_per_class) <= {3, 4}
     again = bandwise.read_labels(tmp_path / "first/fields.gpkg", flight)
     assert np.array_equal(again.flat, fields.flat)

@@ -7,6 +7,7 @@ from typing import Any
 from bandwise.report.words import area_places, percent, span, with_interval
 
 _MISSING = "not estimable"
+_MOST_OF_MAP = 0.9
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -68,11 +69,19 @@ def estimate_checked(result: dict[str, Any]) -> str | None:
     found = (result["area_weighted"] or result)["overall_accuracy"]
     low, high = claim["interval"]
     side = "below" if found < low else "above" if found > high else "inside"
-    return (
+    text = (
         f"The map's own report estimated that {percent(claim['map_accuracy'])} of it is right "
         f"(95 % interval {span(claim['interval'])}). These labels find {percent(found)}, which is "
         f"{side} that interval."
     )
+    mapped = sum(entry["pixels"] for entry in result["areas"]["classes"])
+    covered = (result["test_pixels"] + result["training_pixels_left_out"]) / mapped
+    if result["area_weighted"] is None and covered < _MOST_OF_MAP:
+        text += (
+            f" But they cover only {percent(covered)} of the map, and the estimate is for all of "
+            "it, so the two need not agree."
+        )
+    return text
 
 
 def _counted(figures: dict[str, Any]) -> str:

@@ -31,6 +31,8 @@ flight.tif     The Indian Pines scene: 145 x 145 pixels of 20 m, in 200 bands.
 fields.gpkg    A few small polygons of each class, to train on. They were drawn at random from the
                reference, with the seed 0.
 reference.tif  The scene's published labels, to check a map with. They cover about half of it.
+area.geojson   The outline of that half. The rest is cover of no known class, so pass this as --mask
+               to map, and estimate the accuracy of, only the ground that can be checked.
 
 The published scene has no georeference. This one is made up, near the real site.
 
@@ -42,13 +44,15 @@ class Example(NamedTuple):
     flight: Path
     fields: Path
     reference: Path
+    area: Path
+    """The ground that the reference covers."""
 
 
 def example(folder: PathLike, *, overwrite: bool = False) -> Example:
     """Write a georeferenced flight, a few training polygons and a reference into `folder`."""
     folder, dataset = Path(folder), find_dataset("indian-pines")
     assert dataset is not None
-    names = ("flight.tif", "fields.gpkg", "reference.tif")
+    names = ("flight.tif", "fields.gpkg", "reference.tif", "area.geojson")
     files = [file for name in names for file in files_of(folder / name)]
     check_outputs([*files, folder / "about-the-example.txt"], [], overwrite=overwrite)
     cube = open_cube(dataset.name)
@@ -59,6 +63,8 @@ def example(folder: PathLike, *, overwrite: bool = False) -> Example:
         staged = Example(*(Path(scratch, name) for name in names))
         _write_flight(staged.flight, cube, f"{dataset.credit}. {dataset.terms}.")
         _write_fields(staged.fields, reference)
+        area = shapely.to_wkb([shapely.MultiPolygon(_outlines(reference))])
+        raw.write(staged.area, area, [], [], geometry_type="MultiPolygon", crs=_CRS)
         marks = {"class": (reference.flat, reference.ids)}
         write_sparse(staged.reference, grid, marks, reference.legend)
         about = _ABOUT.format(credit=dataset.credit, terms=dataset.terms)
@@ -78,6 +84,12 @@ def _write_flight(path: Path, cube: Cube, credit: str) -> None:
             file.update_tags(band, wavelength=centre, wavelength_units="Nanometers")
 
 
+def _outlines(labels: Labels) -> list[shapely.Polygon]:
+    inside = labels.to_array() > 0
+    parts = rasterio.features.shapes(inside.view(np.uint8), inside, transform=_TRANSFORM)
+    return [shapely.Polygon(rings[0], rings[1:]) for rings in (p["coordinates"] for p, _ in parts)]
+
+
 def _write_fields(path: Path, reference: Labels) -> None:
     """Each class's polygons go to its fields in turn, at random places, and never overlap."""
     rng, free = np.random.default_rng(0), np.ones(len(reference), bool)
@@ -91,10 +103,7 @@ def _write_fields(path: Path, reference: Labels) -> None:
             steps = [np.abs(own[left] - own[centre]) for own in (reference.rows, reference.columns)]
             taken = left[np.maximum(*steps) <= _REACH]
             free[taken] = False
-            inside = reference.take(taken).to_array() > 0
-            parts = rasterio.features.shapes(inside.view(np.uint8), inside, transform=_TRANSFORM)
-            shapes = [shapely.geometry.shape(outline) for outline, _ in parts]
-            outlines.append(max(shapes, key=shapely.area))
+            outlines.append(max(_outlines(reference.take(taken)), key=shapely.area))
             classes.append(entry)
     raw.write(
         path,

@@ -14,8 +14,9 @@ def command(
     from bandwise.workflows.example import example
     from bandwise.workflows.provenance import shell_command
 
-    flight, fields, reference = map(str, example(folder, overwrite=overwrite))
+    flight, fields, reference, area = map(str, example(folder, overwrite=overwrite))
     result = folder / "result"
-    print(f"Wrote {flight}, {fields} and {reference}. Map the flight, then check the map:")
-    print(" ", shell_command(["classify", flight, "--labels", fields, "--out", str(result)]))
+    inputs = [flight, "--labels", fields, "--mask", area]
+    print(f"Wrote the sample files to {folder}. Map the flight, then check the map:")
+    print(" ", shell_command(["classify", *inputs, "--out", str(result)]))
     print(" ", shell_command(["evaluate", str(result / "map.tif"), "--labels", reference]))
