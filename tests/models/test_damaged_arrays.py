@@ -151,3 +151,18 @@ def test_arrays_that_are_not_trees_are_refused(key, position, value, tmp_path):
     arrays[key] = arrays[key].copy()
     arrays[key][position] = value
     assert_refused(tmp_path, "random-forest", arrays, description, "trees are damaged")
+
+
+@pytest.mark.parametrize("value", [None, "text", 0.5, [], {}, float("inf"), 10**30])
+def test_a_description_with_a_value_of_another_kind_is_refused(tmp_path, value):
+    for place in (
+        lambda stored: (stored["classes"][1], "id"),
+        lambda stored: (stored["classes"][1], "colour"),
+        lambda stored: (stored["bands"], "count"),
+        lambda stored: (stored["training_pixels"][0]["grid"], "columns"),
+    ):
+        arrays, description = contents("svm")
+        holder, key = place(description)
+        holder[key] = value
+        with pytest.raises(bandwise.BandwiseError):
+            bandwise.load_model(write(tmp_path / "model", "svm", arrays, description))

@@ -24,6 +24,7 @@ from bandwise.light.kept import UNLABELLED, KeptSpectra
 from bandwise.memo import once_each
 from bandwise.models.array_checks import FLOAT, StoredArrays, require
 from bandwise.models.contract import State
+from bandwise.models.description_checks import check_description
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import model_spec
 
@@ -123,11 +124,7 @@ def _check_header(header: dict[str, str], source: str) -> None:
 def _check_agreement(model: FittedModel) -> None:
     """Check the classifier, whose arrays agree with one another, against the header."""
     bands, projection = model.bands, model.classifier.projection
-    require(
-        all(type(band) is int and 0 <= band < bands.count for band in bands.used)
-        and (bands.wavelengths_nm is None or len(bands.wavelengths_nm) == bands.count),
-        "list of bands is damaged",
-    )
+    check_description(model)
     for what, found, described in (
         ("bands", len(projection.centre), len(bands.used)),
         ("components", projection.features, model.settings.get("components")),
@@ -184,7 +181,15 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
         return model
     except BandwiseError as error:
         raise BandwiseError(f"Cannot open {source}. {error}") from error
-    except (LookupError, AttributeError, TypeError, ValueError, RuntimeError, zlib.error) as error:
+    except (
+        LookupError,
+        AttributeError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+        OverflowError,
+        zlib.error,
+    ) as error:
         raise BandwiseError(
             f"{source} does not hold the model that it describes ({error!r}). Fit it again."
         ) from error

@@ -22,7 +22,11 @@ class Reading:
     @classmethod
     def of(cls, cube: Cube, fitted: FittedModel) -> "Reading":
         digest = fingerprint(cube.source)
-        records = [each for each in fitted.training_pixels if each.fingerprint == digest]
+        records = [
+            each
+            for each in fitted.training_pixels
+            if (each.fingerprint, each.grid.shape) == (digest, cube.grid.shape)
+        ]
         ground: set[bytes] = set()
         for record in records:
             rows, columns = np.divmod(record.flat, record.grid.columns)

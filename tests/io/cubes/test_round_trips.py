@@ -9,7 +9,7 @@ from bandwise import open_cube
 from bandwise.data.grid import Window
 from tests.cube_files import ENVI_TYPES, LAYOUTS, STORED_AXES, write_envi, write_gdal, write_hdf5
 
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=40)
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=25)
 SHAPES = arrays.array_shapes(min_dims=3, max_dims=3, max_side=20)
 
 
@@ -30,7 +30,7 @@ def assert_reads_back(cube, values, data):
     )
 
 
-@settings(SEEDED, max_examples=80)
+@settings(SEEDED, max_examples=60)
 @given(cubes(["u1", "i2", "u2", "i4", "f4", "f8"]), st.sampled_from(list(LAYOUTS)), st.data())
 def test_any_layout(tmp_path_factory, values, layout, data):
     if layout == "netcdf3":

@@ -129,6 +129,8 @@ def read_header(path: Path) -> Header:
 
 def find_header(data: Path) -> Path | None:
     """`x.bip.hdr` or `x.hdr` for `x.bip`, if it is ENVI's or ESRI's."""
+    if not data.is_file():
+        return None
     names = [base + end for base in (data.name, data.stem) for end in (".hdr", ".HDR", ".Hdr")]
     candidates = (data.with_name(name) for name in names)
     return next((path for path in candidates if path.is_file() and _is_header(path)), None)

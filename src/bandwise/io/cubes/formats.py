@@ -66,7 +66,7 @@ def open_file(path: Path, variable: str | None, axes: Axes) -> Source:
 def _open_with_header(path: Path, variable: str | None, axes: Axes) -> Source:
     """Open a file with its header, if it has one, whichever of the two is named."""
     name, given = str(path), path.suffix.lower() == ".hdr" and path.is_file()
-    found = path if given else find_header(path) if path.is_file() else None
+    found = path if given else find_header(path)
     if found is None:
         return _open_container(path, variable, axes)
     header = read_header(found)

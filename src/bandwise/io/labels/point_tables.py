@@ -31,7 +31,9 @@ def read_text(path: Path) -> str:
             "Export it without band values, or as a GeoPackage."
         )
     try:
-        return path.read_text(encoding="utf-8-sig")
+        if "\0" in (text := path.read_text(encoding="utf-8-sig")):
+            raise UnicodeError("it holds a zero byte")
+        return text
     except UnicodeError as error:
         raise BandwiseError(
             f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8')."
