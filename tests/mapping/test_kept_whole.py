@@ -27,7 +27,7 @@ def raster(transform):
     ("angle", "height", "held"), [(0, 3, True), (30, 2, True), (30, 3, False), (180, 2, False)]
 )
 def test_envi_holds_the_grid_or_refuses_it(tmp_path, angle, height, held):
-    transform = CORNER * Affine.rotation(angle) * Affine.scale(2, -height)
+    transform = CORNER @ Affine.rotation(angle) @ Affine.scale(2, -height)
     for name in ("map.png", "map.hdr") if held else ("map.png",):
         write_map(tmp_path / name, raster(transform), 1 << 26)
         with rasterio.open(tmp_path / name.replace("hdr", "img")) as written:

@@ -39,7 +39,7 @@ def open_aviris(file: Hdf5File) -> Source | None:
     transform, crs = _stated_place(file)
     # The transform settles what the coordinates mark, unless the file was cut or flipped since.
     if transform and source.transform:
-        drift = ~source.transform * transform
+        drift = ~source.transform @ transform
         if drift.almost_equals(Affine.translation(drift.c, drift.f), 1e-3) and (
             max(abs(drift.c), abs(drift.f)) < 0.75
         ):
