@@ -59,9 +59,10 @@ def stretched(images: Sequence[Floats]) -> list[Array]:
     """As uint8 RGBA, with one contrast for all, so that they can be compared."""
     valid = [~np.isnan(image[..., 0]) for image in images]
     pixels = np.concatenate([image[own] for image, own in zip(images, valid, strict=True)])
-    low, high = np.percentile(pixels, [2, 98], axis=0) if len(pixels) else (0, 1)
+    ends = np.percentile(pixels, [2, 98], axis=0) if len(pixels) else np.arange(2)
+    low, high = ends.astype(np.float32)
     pictures = [np.zeros((*own.shape, 4), np.uint8) for own in valid]
     for picture, image, own in zip(pictures, images, valid, strict=True):
         shares = np.clip((image[own] - low) / np.where(high > low, high - low, 1), 0, 1)
-        picture[own] = np.column_stack([np.rint(255 * shares), np.full(len(shares), 255)])
+        picture[own, :3], picture[own, 3] = np.rint(255 * shares), 255
     return pictures

@@ -15,6 +15,7 @@ from bandwise.arrays import Array, Floats
 from bandwise.data import coordinates
 from bandwise.data.grid import Grid
 from bandwise.data.labels import Labels
+from bandwise.parallel import chunks
 from bandwise.report.plots import Tick, round_number, ticks
 from bandwise.report.previews import LONGEST_SIDE
 
@@ -24,6 +25,8 @@ ZOOMS = (1, 2, 4, 8, 16)
 _NARROWEST, _WIDEST = 0.75, 2.2
 """A long flight line gets margins, to this width over height, so that there is room to zoom."""
 _CELLS_PER_TURNED_PIXEL = 4
+_STRIP_ROWS, _LABELS_AT_ONCE = 128, 1 << 17
+"""These bound the memory that drawing takes."""
 _PIXELS = Affine.scale(1, -1)
 
 
@@ -156,14 +159,15 @@ class Canvas:
         sheet = np.zeros((*self.grid.shape, 4), np.uint8)
         for grid, picture, step in pieces:
             window = coordinates.footprint(grid.window, _placed(grid), self.grid)
-            rows, columns = np.broadcast_arrays(*window.places)
-            down, across, inside = coordinates.carry(rows, columns, self.grid, _placed(grid))
-            found = picture[
-                np.minimum(down // step[0], picture.shape[0] - 1).astype(int),
-                np.minimum(across // step[1], picture.shape[1] - 1).astype(int),
-            ]
-            shown = found[:, 3] > 0
-            sheet[rows[inside][shown], columns[inside][shown]] = found[shown]
+            for strip in window.tiles(_STRIP_ROWS, self.grid.columns):
+                rows, columns = np.broadcast_arrays(*strip.places)
+                down, across, inside = coordinates.carry(rows, columns, self.grid, _placed(grid))
+                found = picture[
+                    np.minimum(down // step[0], picture.shape[0] - 1).astype(int),
+                    np.minimum(across // step[1], picture.shape[1] - 1).astype(int),
+                ]
+                shown = found[:, 3] > 0
+                sheet[rows[inside][shown], columns[inside][shown]] = found[shown]
         return sheet
 
     def step_on(self, grid: Grid) -> int:
@@ -176,10 +180,12 @@ class Canvas:
         """A uint8 value at each label, and 0 elsewhere. None is lost, and a lone one is visible."""
         marks, side = np.zeros(self.grid.shape, np.uint8), max(self.grid.shape) // 250 + 1
         for labels, values in parts:
-            across, down = self.locate(labels.grid, labels.rows + 0.5, labels.columns + 0.5)
-            shown = (down >= 0) & (down < 1) & (across >= 0) & (across < 1)
-            rows, columns = down[shown] * self.grid.rows, across[shown] * self.grid.columns
-            marks[rows.astype(int), columns.astype(int)] = values[shown]
+            for part in chunks(len(labels), _LABELS_AT_ONCE):
+                centres = labels.rows[part] + 0.5, labels.columns[part] + 0.5
+                across, down = self.locate(labels.grid, *centres)
+                shown = (down >= 0) & (down < 1) & (across >= 0) & (across < 1)
+                rows, columns = down[shown] * self.grid.rows, across[shown] * self.grid.columns
+                marks[rows.astype(int), columns.astype(int)] = values[part][shown]
         if self.turned:
             side = max(side, _CELLS_PER_TURNED_PIXEL + 1)
         return np.where(marks, marks, ndimage.maximum_filter(marks, side))

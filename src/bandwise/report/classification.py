@@ -27,6 +27,8 @@ from bandwise.report.previews import RAMP, reduced, shade
 SPLIT_LEGEND = Legend.of((1, 2), {1: "training", 2: "test"}, {1: (0, 114, 178), 2: (230, 159, 0)})
 
 _LABELLED_SPECTRA = 1500
+_SURE = 0.95
+"""A place that is this likely to be right is not worth a visit."""
 _MOST_CUBES_JUDGED = 200
 """A mosaic of more cubes is shown without a composite or its unfamiliar ground."""
 
@@ -58,8 +60,9 @@ def write_report(
     elif all(own.transform is not None and own.crs is not None for own in grids):
         canvas = Canvas.of(grids)
         values["canvas"] = canvas
+    needy = [place for place in metrics["label_next"] if place["expected_accuracy"] < _SURE]
     if values["canvas"]:
-        values["places"] = _places(metrics["label_next"], cubes, canvas)
+        values["places"] = _places(needy, cubes, canvas)
         values["footprints"] = {name: canvas.outline(cubes[name].grid) for name in cubes if rows}
     sheet = folder / "maps" if grid is None else None
     page = render(
@@ -70,6 +73,7 @@ def write_report(
         areas=areas,
         credit=credit,
         campaign=rows and Campaign.of(rows, cubes, sheet, areas.legend),
+        label_next=needy,
         ramp=RAMP,
         unfamiliar_colour=unfamiliar.COLOUR,
         labelled_pixels=np.bincount(labels.targets, minlength=len(labels.legend)).tolist(),

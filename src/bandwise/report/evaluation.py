@@ -1,5 +1,6 @@
 """The page of `evaluate --report`: a finished map, checked against reference labels."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from bandwise.report.map_checks import comparison, estimate_checked
 from bandwise.report.page import render
 from bandwise.report.previews import reduced_map
 
+_ROUTINE = re.compile("pixels that trained|fell on training pixels")
+"""Notes that tell of the method, and of nothing wrong."""
 _VERDICTS = Legend.of((1, 2), {1: "right", 2: "wrong"}, {1: (0, 90, 170), 2: (235, 95, 0)})
 
 
@@ -38,6 +41,8 @@ def write_evaluation(
             test.legend.only(np.array([c["id"] for c in figures["classes"]])) if figures else None
         )
 
+    notes = [note for note in result["notes"] if note not in result["labels"]["notes"]]
+    training_notes = list(filter(_ROUTINE.search, notes))
     page = render(
         "evaluation.html",
         m=result,
@@ -50,6 +55,8 @@ def write_evaluation(
             "map": image_uri(canvas.draw([(class_map.grid, picture, (canvas.step, canvas.step))])),
             "checked": image_uri(paint(verdicts, _VERDICTS)),
         },
+        cautions=[note for note in notes if note not in training_notes],
+        training_notes=training_notes,
         verdicts=_VERDICTS,
         comparison=comparison(result),
         estimate_checked=estimate_checked(result),

@@ -66,17 +66,20 @@ def estimate_checked(result: dict[str, Any]) -> str | None:
     """How the accuracy that `classify` estimated compares with the one that is found."""
     if (claim := result["own_estimate"]) is None:
         return None
-    found = (result["area_weighted"] or result)["overall_accuracy"]
-    low, high = claim["interval"]
-    side = "below" if found < low else "above" if found > high else "inside"
     text = (
         f"The map's own report estimated that {percent(claim['map_accuracy'])} of it is right "
-        f"(95 % interval {span(claim['interval'])}). These labels find {percent(found)}, which is "
-        f"{side} that interval."
+        f"(95 % interval {span(claim['interval'])}). "
     )
+    if weighted := result["area_weighted"]:
+        measured = _percent(weighted["overall_accuracy"], weighted["overall_accuracy_interval"])
+        return text + f"These points find {measured}, with the ground that trained it included."
+    found = result["overall_accuracy"]
+    low, high = claim["interval"]
+    side = "below" if found < low else "above" if found > high else "inside"
+    text += f"These labels find {percent(found)}, which is {side} that interval."
     mapped = sum(entry["pixels"] for entry in result["areas"]["classes"])
     covered = (result["test_pixels"] + result["training_pixels_left_out"]) / mapped
-    if result["area_weighted"] is None and covered < _MOST_OF_MAP:
+    if covered < _MOST_OF_MAP:
         text += (
             f" But they cover only {percent(covered)} of the map, and the estimate is for all of "
             "it, so the two need not agree."

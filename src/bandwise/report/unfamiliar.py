@@ -40,10 +40,9 @@ def unfamiliar_ground(
         for cube, (_, at) in zip(cubes, samples, strict=True)
     ]
     across, down = np.hstack(places)
-    shares = _spread(strange, across, down, mapped.shape)
     picture = np.empty((*mapped.shape, 4), np.uint8)
     picture[..., :3] = COLOUR
-    picture[..., 3] = 230 * shares * mapped
+    picture[..., 3] = _opacities(strange, across, down, mapped.shape) * mapped
     return picture, float(strange.mean())
 
 
@@ -57,8 +56,8 @@ def _limit(points: Floats, groups: Integers) -> float:
     return float(high + 1.5 * (high - low))
 
 
-def _spread(strange: Mask, across: Floats, down: Floats, shape: tuple[int, ...]) -> Floats:
-    """The share of strange samples around each pixel. A cell with none takes its neighbour's."""
+def _opacities(strange: Mask, across: Floats, down: Floats, shape: tuple[int, ...]) -> Array:
+    """By the share of strange samples around each pixel. An empty cell takes its neighbour's."""
     step = -(-max(shape) // _CELLS)
     cells = [-(-side // step) for side in shape]
     bounds = [(0, count * step / side) for count, side in zip(cells, shape, strict=True)]
@@ -68,5 +67,5 @@ def _spread(strange: Mask, across: Floats, down: Floats, shape: tuple[int, ...])
     )
     _, (rows, columns) = ndimage.distance_transform_edt(counts == 0, return_indices=True)
     shares = ndimage.gaussian_filter((hits / np.maximum(counts, 1))[rows, columns], 0.7)
-    spread: Floats = shares.repeat(step, axis=0).repeat(step, axis=1)[: shape[0], : shape[1]]
-    return spread
+    spread: Array = (230 * shares).astype(np.uint8).repeat(step, axis=0).repeat(step, axis=1)
+    return spread[: shape[0], : shape[1]]
