@@ -174,7 +174,9 @@ def cautions(metrics: Metrics) -> list[str]:
     if metrics["test_labels"]:
         found += [f"Test labels: {note}" for note in label_problems(metrics["test_labels"])]
     untested = [entry["name"] for entry in metrics["classes"] if not entry["test_pixels"]]
-    if untested and metrics["overall_accuracy"] is not None:
+    if metrics["overall_accuracy"] is None:
+        found.append(metrics["split"]["description"])
+    elif untested:
         found.append(
             f"No labels could be held out to test {len(untested)} of the "
             f"{len(metrics['classes'])} classes: {listed(untested, 8)}."
@@ -201,6 +203,7 @@ def summary(metrics: Metrics) -> list[str]:
     lines = []
     for answer in answers(metrics):
         interval = f" (95 % interval {span(answer.interval)})" if answer.interval else ""
-        lines.append(f"{answer.question} {percent(answer.figure).capitalize()}{interval}.")
+        figure = "That is " * (answer.figure is None) + percent(answer.figure)
+        lines.append(f"{answer.question} {figure}{interval}.")
         lines += textwrap.wrap(answer.explanation, 98, initial_indent="  ", subsequent_indent="  ")
     return [*lines, *filter(None, [control_warning(metrics)])]
