@@ -3,6 +3,7 @@ import pytest
 import shapely
 from affine import Affine
 from pyproj import Geod, Transformer
+from statsmodels.stats.proportion import proportion_confint
 
 from bandwise.assess.area import estimate_areas, mapped_areas
 from bandwise.assess.stratified import allocate, draw, sample_size
@@ -82,3 +83,18 @@ def test_allocation():
         counts = allocate(areas, total, 30, exact=True)
         assert counts.sum() == min(total, 10_000)
         assert ((counts >= 2) & (counts <= areas.pixels)).all()
+
+
+def test_a_few_points_give_no_area_below_zero_and_no_exact_figure():
+    areas = mapped_areas(open_map(np.repeat([1, 2, 3], [9000, 900, 100]).reshape(100, 100)))
+    mapped = np.repeat([1, 2, 3], [4, 2, 2])
+    reference = np.array([1, 1, 1, 3, 2, 2, 3, 3])
+    estimate = estimate_areas(areas, areas.legend, mapped, reference, np.ones(8))
+    assert estimate["classes"][2]["area"] < estimate["classes"][2]["area_margin"]
+    for entry in estimate["classes"]:
+        for key, most in (("area", 10_000), ("users_accuracy", 1), ("producers_accuracy", 1)):
+            low, high = entry[f"{key}_interval"]
+            assert 0 <= low <= entry[key] <= high <= most
+            assert min(high - low, entry[f"{key}_margin"]) > 0.01 * most
+    wilson = proportion_confint(2, 2, method="wilson")
+    assert estimate["classes"][1]["users_accuracy_interval"] == pytest.approx(wilson, abs=1e-4)

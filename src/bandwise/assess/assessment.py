@@ -36,7 +36,7 @@ class FoldResult:
             "training_pixels": self.training_pixels,
             "test_pixels": len(self.test),
             "overall_accuracy": self.overall_accuracy,
-            "position_only_accuracy": float((self.control.ids == self.test.ids).mean()),
+            "position_only_accuracy": self.control.accuracy(self.test.ids),
         }
 
 
@@ -95,13 +95,19 @@ class Assessment:
     @property
     def position_only_accuracy(self) -> float | None:
         """Of a control that gives each test pixel the class of the nearest training pixel."""
-        nearest = _pooled([fold.control.ids for fold in self.folds])
-        return float((nearest == self.reference).mean()) if self.folds else None
+        return self._control.accuracy(self.reference)
 
     @property
     def median_distance_pixels(self) -> float | None:
-        distances = _pooled([fold.control.distances for fold in self.folds])
-        return float(np.median(distances)) if self.folds else None
+        control = self._control
+        return float(np.median(control.distances)) if control.means_something else None
+
+    @property
+    def _control(self) -> PositionOnly:
+        controls = [fold.control for fold in self.folds]
+        return PositionOnly(
+            _pooled([own.ids for own in controls]), _pooled([own.distances for own in controls])
+        )
 
     @cached_property
     def _with_intervals(self) -> dict[str, Any]:

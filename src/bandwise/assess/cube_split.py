@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bandwise.arrays import Integers
+from bandwise.arrays import Integers, Mask
 from bandwise.assess.folds import Folds, runnable
+from bandwise.assess.ground import beyond, ground_of
 from bandwise.assess.groups import deal_folds
-from bandwise.assess.splits import Split
+from bandwise.assess.splits import Split, field_labels
 from bandwise.data.groups import joined_groups
 from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
@@ -30,7 +31,7 @@ class CubeSplit(Split):
         units = _specimens(cubes, groups)
         dealt = deal_folds(labels.targets, units, self.folds, seed)
         tested = [dealt == fold for fold in range(self.folds)]
-        trained = [~np.isin(groups, groups[test]) for test in tested]
+        trained = self._trained(data, tested)
         masks = runnable(labels, zip(trained, tested, strict=True))
         count = len(np.unique(cubes))
         description = f"Whole cubes are held out in turn: {count:,} cubes in {len(masks)} folds."
@@ -39,13 +40,24 @@ class CubeSplit(Split):
                 f" Cubes of one specimen stay together, which makes {units.max() + 1:,} groups."
             )
         if any(not (train | test).all() for train, test in zip(trained, tested, strict=True)):
-            description += " Labels that share a field or group with a test cube do not train."
+            description += " Labels that share a field or group with a test cube, "
+            description += "or lie beside its labels, do not train."
         if not masks:
             description = (
                 "No class has labels in two separate cubes, so accuracy is not assessed. "
                 "Label a second cube for each class."
             )
         return Folds("cubes", replace(labels, groups=units), groups, masks, 0, description)
+
+    def _trained(self, data: TrainingSet, tested: list[Mask]) -> list[Mask]:
+        """For each fold, the labels that share no field with its test cubes and keep the gap."""
+        ground, labels = ground_of(data.scene), data.labels
+        fields, gap = field_labels(data, self.gap) if ground.placed.any() else (labels, 0)
+        places = ground.places(labels.rows, labels.columns)
+        return [
+            beyond(places, test, gap) & ~np.isin(fields.groups, fields.groups[test])
+            for test in tested
+        ]
 
 
 def _specimens(cubes: Integers, groups: Integers) -> Integers:

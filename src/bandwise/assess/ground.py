@@ -24,6 +24,8 @@ class Ground:
     tops: Integers
     frames: Floats
     """(cubes, 2, 3): from a cube's own (row, column, 1) to a place."""
+    placed: Mask
+    """The cubes whose places are true of the ground."""
 
     def owners(self, rows: Integers) -> Integers:
         """The position of the cube that holds each row of the scene."""
@@ -83,7 +85,8 @@ def ground_of(scene: Scene) -> Ground:
         [[1, 0, below + top], [0, 1, 0]] if frame is None else frame
         for frame, top in zip(frames, scene.tops, strict=True)
     ]
-    return Ground(np.array(scene.tops), np.array(placed, float))
+    on_frame = np.array([frame is not None for frame in frames])
+    return Ground(np.array(scene.tops), np.array(placed, float), on_frame)
 
 
 def tree_of(places: Floats) -> KDTree:

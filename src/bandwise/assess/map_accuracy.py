@@ -13,21 +13,26 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaincinv, expit, logit
 
-from bandwise.arrays import Floats, Integers, Mask
+from bandwise.arrays import Floats, Mask
+from bandwise.assess.assessment import Assessment
 from bandwise.assess.intervals import Interval, effective_count
 from bandwise.assess.map_sample import MapSample
+from bandwise.data.regions import distinct
 
-_NEAR_SHIFT = 0.3
+_NEAR_SHIFT = 0.35
 """Calibration's folds train on part of the labels, so the last model is better than it says."""
 _MANY_GROUPS = 600
 """At this many groups that shift has halved, since more labels teach less and less."""
 _FAR_SHIFT = -1.6
-"""On ground that the labels do not sample."""
+"""On ground that the labels do not sample. Labels that lie wall to wall need none: they hold each
+class's variety, and calibration held out whole blocks of them."""
 _BOUNDARY_SHIFT = -1.4
 """On the boundaries between classes, if no label lies on one."""
-_PRIOR_FIELDS = 30
+_PRIOR_FIELDS = 20
 """The held-out fields that count for as much as those shifts."""
-_GROUP_VARIANCE, _FAR_VARIANCE, _LEAST_VARIANCE = 0.35, 0.1, 0.003
+_LEAST_FIELDS = 2
+"""Of each class, that do not count. Holding out one of so few says little of a model on all."""
+_GROUP_VARIANCE, _FAR_VARIANCE, _LEAST_VARIANCE = 0.3, 0.1, 0.003
 """Of the estimate, as shares of p (1 - p): over the groups, for a map wholly far, and always."""
 _SUREST = 0.999
 
@@ -55,17 +60,21 @@ class HeldOut(NamedTuple):
     """Each of the map's pixels' chance of being right, if it lies in one."""
     fields: float
     """The effective number of fields behind that."""
+    classes: int
     like_map: float = 0.0
     """How far the fields were held out as single groups, and so stand for near ground too."""
 
     @classmethod
-    def calibrated(
-        cls, confidence: Floats, correct: Mask, fields: Integers, mapped_confidence: Floats
-    ) -> "HeldOut":
+    def calibrated(cls, assessment: Assessment, mapped_confidence: Floats) -> "HeldOut":
         """Platt's scaling of the model's own confidence, from held-out pixels to the map's."""
         from scipy.optimize import minimize
 
-        fields = np.unique(fields, return_inverse=True)[1]
+        folds, confidence = assessment.split, assessment.confidence
+        correct = assessment.predicted == assessment.reference
+        classes, targets = np.unique(assessment.reference, return_inverse=True)
+        fields = np.unique(
+            assessment.groups * np.int64(len(classes)) + targets, return_inverse=True
+        )[1]
         roots = np.sqrt(np.bincount(fields))  # A larger field says more, but not in proportion.
         count = effective_count(roots)
         some = slice(None, None, len(fields) // 50_000 + 1)
@@ -78,7 +87,15 @@ class HeldOut(NamedTuple):
             return float(weights @ (np.logaddexp(0, scores) - correct[some] * scores) + prior)
 
         offset, slope = minimize(loss, [0, 1], bounds=[(None, None), (0, None)]).x
-        return cls(expit(offset + slope * _log_odds(mapped_confidence)), count)
+        expected = expit(offset + slope * _log_odds(mapped_confidence))
+        single = len(distinct(folds.labels.groups)) / len(distinct(folds.training_groups))
+        return cls(expected, count, len(classes), min(single, 1) ** 2)
+
+    @property
+    def trust(self) -> float:
+        """Its weight against the prior shifts."""
+        spare = max(self.fields - _LEAST_FIELDS * self.classes, 0)
+        return spare / (spare + _PRIOR_FIELDS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,15 +115,16 @@ def estimate_map_accuracy(
     groups: float,
     far_share: float,
     labels_on_boundaries: float,
+    wall_to_wall: bool,
 ) -> MapAccuracy:
     """`known` are the pixels that were given a class, and `groups` counts the training labels'."""
     weights = sample.weights / sample.weights.sum()
     unsampled = 1 - labels_on_boundaries / max(weights @ sample.on_boundary, 1e-9)
     mixed = _BOUNDARY_SHIFT * max(unsampled, 0) * sample.on_boundary
     near = opinion.shifted(mixed + _NEAR_SHIFT / (1 + groups / _MANY_GROUPS))
-    far, trust = opinion.shifted(mixed + _FAR_SHIFT), 0.0
+    far, trust = opinion.shifted(mixed + _FAR_SHIFT * (not wall_to_wall)), 0.0
     if held_out:
-        trust = held_out.fields / (held_out.fields + _PRIOR_FIELDS)
+        trust = held_out.trust
         far += trust * (held_out.expected - far)
         # Ground beside labels is no harder than new fields.
         like_map = 1 if weights @ held_out.expected > weights @ near else held_out.like_map

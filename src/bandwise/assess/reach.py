@@ -16,7 +16,7 @@ from bandwise.data.labels import Labels
 from bandwise.data.scene import SPACING
 
 _LABELS, _LABELS_ASKED = 20_000, 1000
-_LONE_GROUP = 0.6
+_LONE_GROUP = 0.5
 """The share of a class taken to be beyond its labels, if they are one group and cannot tell."""
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from bandwise.assess.assessment import Assessment, FoldResult
 from bandwise.assess.controls import position_only
 from bandwise.assess.folds import Folds
+from bandwise.assess.ground import ground_of
 from bandwise.assess.splits import Split, parse_split
 from bandwise.data.training_set import TrainingSet
 from bandwise.features.preparation import Prepare
@@ -62,6 +63,7 @@ def cross_validate(
             start = time.perf_counter()
             found = fitted.predict_pixels(data.scene, test, options.memory, scorer)
             times = seconds, time.perf_counter() - start
-            results.append(FoldResult(test, *found, position_only(train, test), len(train), *times))
+            control = position_only(train, test, ground_of(data.scene))
+            results.append(FoldResult(test, *found, control, len(train), *times))
             advance(1)
     return Assessment(folds, tuple(results), options.seed)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bandwise.arrays import Floats, Integers
 from bandwise.assess.assessment import Assessment
+from bandwise.assess.blocks import lie_wall_to_wall
 from bandwise.assess.ground import ground_of, tree_of
 from bandwise.assess.intervals import Interval, effective_count
 from bandwise.assess.map_accuracy import HeldOut, Opinion, estimate_map_accuracy
@@ -82,6 +83,7 @@ def map_figures(
         groups=groups,
         far_share=reach.far_share,
         labels_on_boundaries=labels_on_boundaries(list(sheets.values()), seed),
+        wall_to_wall=lie_wall_to_wall(training),
     )
     names = {entry.id: entry.name for entry in fitted.legend.with_unknown}
     need = (1 - estimate.expected) * (1 + reach.ranks)
@@ -128,7 +130,7 @@ def _wholly_labelled(training: TrainingSet) -> bool:
     if counts.get("cubes_labelled_whole") == len(scene.cubes):
         return True
     left_out = counts.get("pixels_not_sampled", 0)
-    return bool(left_out and len(training.labels) + left_out >= 0.98 * scene.statistics.pixels)
+    return bool(left_out and len(training.labels) + left_out >= 0.98 * scene.valid_pixels)
 
 
 def _groups(labels: Labels, assessment: Assessment) -> float:
@@ -145,19 +147,13 @@ def _held_out(
 ) -> HeldOut | None:
     folds = assessment.split
     if assessment.folds and not folds.has_test_labels:
-        fields = assessment.groups * np.int64(len(folds.labels.legend)) + np.searchsorted(
-            folds.labels.legend.ids, assessment.reference
-        )
-        correct = assessment.predicted == assessment.reference
-        found = HeldOut.calibrated(assessment.confidence, correct, fields, sample.confidence)
-        single = len(distinct(folds.labels.groups)) / len(distinct(folds.training_groups))
-        return found._replace(like_map=min(single, 1) ** 2)
+        return HeldOut.calibrated(assessment, sample.confidence)
     if not (folds.has_test_labels and far):
         return None
     # Test labels must stay out of it, but the more fields calibration had, the less it misleads.
     fields = field_labels(training)[0]
-    spare = effective_count(np.sqrt(np.bincount(fields.groups))) - len(fields.legend)
-    return HeldOut(opinion.mapped, max(spare, 0))
+    count = effective_count(np.sqrt(np.bincount(fields.groups)))
+    return HeldOut(opinion.mapped, count, len(fields.legend))
 
 
 def _opinion(

@@ -87,7 +87,7 @@ def _candidates(basis: Basis, labels: Labels) -> Candidates:
 
 
 def training_memory(scene: Scene, settings: AutoSettings, device: str) -> int:
-    table = 4 * (len(scene.bands.used) + 2 * LEADING) * scene.statistics.pixels
+    table = 4 * (len(scene.bands.used) + 2 * LEADING) * scene.valid_pixels
     return int(min(table, _TABLE_BYTES))
 
 

@@ -7,8 +7,10 @@ from scipy.spatial import KDTree
 
 from bandwise.arrays import Floats, Integers, Mask
 from bandwise.assess.draws import draw_squares, thin
+from bandwise.assess.ground import ground_of
 from bandwise.assess.groups import deal_folds, merge_groups, shared_border
 from bandwise.data.labels import Labels
+from bandwise.data.regions import distinct
 from bandwise.data.scene import SPACING
 from bandwise.data.training_set import TrainingSet
 from bandwise.models.auto.tuning import ALL_LABELS_USED, FIELD_REACH, FOLDS, LARGE_REGION_POWER
@@ -100,24 +102,35 @@ def _area(labels: Labels) -> float:
 
 def group_labels(data: TrainingSet, given: Labels) -> Grouping:
     """For the training set's labels, which were thinned from those `given`."""
-    labels = data.labels
+    labels, placed = data.labels, ground_of(data.scene).moved(data.labels)
     groups, scattered = _numbered(labels.groups), scatter(given)
     if not labels.named_groups and shared_border(given) > 0.5:
         # Holding out a district's roofs and not its streets would teach that it is all street.
         side = max(round(np.sqrt(_area(labels) / (6 * FOLDS))), 2)
-        blocks = _numbered(data.joined_across_cubes(labels.cells(side)))
-        pieces = _numbered(labels.cells(max(side // 3, 1)))
+        blocks = _numbered(placed.cells(side))
+        pieces = _numbered(placed.cells(max(side // 3, 1)))
         emphasis = np.bincount(groups)[groups] ** LARGE_REGION_POWER
         return Grouping(blocks, pieces, emphasis, scattered, wall_to_wall=True)
     # Points in one field go together. A polygon is a field already.
     spacing = class_spacing(labels)
     fields = groups
     if not labels.named_groups:
-        fields = merge_groups(labels, min(round(FIELD_REACH * spacing * scattered), SPACING))
+        fields = merge_groups(placed, min(round(FIELD_REACH * spacing * scattered), SPACING))
     width = min(spacing, np.sqrt(_area(labels) / len(labels.legend)) / 2) * (1 - scattered)
-    squares = _numbered(labels.cells(max(round(width), 2)))
+    squares = _numbered(placed.cells(max(round(width), 2)))
+    if labels.named_groups:
+        squares[_specimens(data.scene.cube_numbers(labels.rows), groups)[groups]] = 0
     pieces = _numbered(groups * (squares.max() + 1) + squares)
     return Grouping(fields, pieces, np.ones(len(labels)), scattered)
+
+
+def _specimens(cubes: Integers, groups: Integers) -> Mask:
+    """The groups that span cubes or have one to themselves. A piece of those stands for nothing."""
+    count = groups.max() + 1
+    cube, group = np.divmod(distinct(cubes * count + groups), count)
+    alone = np.bincount(cube)[cube] == 1
+    specimens: Mask = (np.bincount(group) > 1) | (np.bincount(group, alone) > 0)
+    return specimens
 
 
 def inner_folds(
