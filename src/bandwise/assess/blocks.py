@@ -34,7 +34,7 @@ def sample_a_background(labels: Labels, fields: Integers) -> bool:
     """Whether points sample a class that runs through all the ground, like meat around its fat."""
     largest = labels.take(fields == np.bincount(fields).argmax())
     spans = [Window.around(part.rows, part.columns).pixels for part in (largest, labels)]
-    return (
+    return bool(
         3 * len(largest) >= len(labels)
         and 2 * len(largest) > np.count_nonzero(labels.ids == largest.ids[0])
         and len(distinct(largest.groups)) >= _DENSE_SAMPLE

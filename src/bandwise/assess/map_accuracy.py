@@ -50,7 +50,8 @@ class Opinion(NamedTuple):
         """The mapped class's probability, once the best class has gained or lost to the others."""
         best = expit(_log_odds(self.best) + shift)
         others = self.mapped / (1 - self.best).clip(1 - _SUREST)
-        return np.where(self.agrees, best, others.clip(max=1) * (1 - best))
+        chances: Floats = np.where(self.agrees, best, others.clip(max=1) * (1 - best))
+        return chances
 
 
 class HeldOut(NamedTuple):
@@ -135,7 +136,7 @@ def estimate_map_accuracy(
     variance = _GROUP_VARIANCE / groups + _FAR_VARIANCE * (1 - trust) * far_share**2
     spread = max(accuracy * (1 - accuracy), 1e-6)
     by_window = np.bincount(sample.windows, weights * (expected - accuracy))
-    variance += _LEAST_VARIANCE + (1 - sample.window_share) * (by_window @ by_window) / spread
+    variance += _LEAST_VARIANCE + (1 - sample.window_share) * float(by_window @ by_window) / spread
     # Jeffreys's interval, for the number of trials that has this variance.
     right, wrong = accuracy / variance + 0.5, (1 - accuracy) / variance + 0.5
     low, high = betaincinv(right, wrong, [0.025, 0.975]).tolist()

@@ -1,7 +1,7 @@
 """A random sample of the unlabelled pixels of written maps, whose cost does not grow with them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +34,8 @@ class Sheet(NamedTuple):
 class MapSample:
     """Each array has an entry per pixel."""
 
+    window_share: float
+    """The share of the maps' windows that was read."""
     sheets: Integers
     windows: Integers
     rows: Integers
@@ -44,15 +46,14 @@ class MapSample:
     """A neighbour is mapped as another class, so the pixel may be a mixture."""
     weights: Floats
     """The pixels of the map that each stands for."""
-    window_share: float
-    """The share of the maps' windows that was read."""
 
 
 def sample_maps(sheets: Sequence[Sheet], windows: int, seed: int) -> MapSample | None:
     """From at most this many windows, or None if they hold no unlabelled ground."""
     rng = np.random.default_rng(seed)
     tiles = [(n, t) for n, own in enumerate(sheets) for t in own.extent.tiles(_SIDE, _SIDE)]
-    each, parts, tried = max(_PIXELS // min(len(tiles) or 1, windows), 1), [], 0
+    each, tried = max(_PIXELS // min(len(tiles) or 1, windows), 1), 0
+    parts: list[Sequence[Array]] = []
     for turn in rng.permutation(len(tiles))[: _TRIES * windows]:
         (number, window), tried = tiles[turn], tried + 1
         ids, wanted, boundary = _read(sheets[number], window)
@@ -73,8 +74,9 @@ def sample_maps(sheets: Sequence[Sheet], windows: int, seed: int) -> MapSample |
             break
     if not parts:
         return None
-    *columns, weights = map(np.concatenate, zip(*parts, strict=True))
-    return MapSample(*columns, weights * len(tiles) / tried, tried / len(tiles))
+    share = tried / len(tiles)
+    sample = MapSample(share, *map(np.concatenate, zip(*parts, strict=True)))
+    return replace(sample, weights=sample.weights / share)
 
 
 def labels_on_boundaries(sheets: Sequence[Sheet], seed: int) -> float:

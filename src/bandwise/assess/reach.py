@@ -55,7 +55,7 @@ class Reach:
             return cls(_ranks(to_labels, to_labels, weights), _LONE_GROUP)
         ranks = _ranks(to_labels, to_others[paired], counts[paired])
         # Sampled ground has a mean rank of a half, and ground beyond has one of 1.
-        beyond = max(2 * np.average(ranks, weights=weights) - 1, 0)
+        beyond = max(2 * float(np.average(ranks, weights=weights)) - 1, 0)
         lone = counts[~paired].sum() / counts.sum()
         return cls(ranks, float(beyond + lone * (_LONE_GROUP - beyond)))
 
@@ -65,5 +65,6 @@ def _ranks(distances: Floats, among: Floats, weights: Floats) -> Floats:
     order = np.argsort(among)
     among, distances = among[order].clip(max=SPACING), distances.clip(max=SPACING)
     shares = np.append(0, np.cumsum(weights[order])) / weights.sum()
-    ranks: Floats = shares[among.searchsorted(distances)]
-    return (ranks + shares[among.searchsorted(distances, "right")]) / 2
+    below, up_to = among.searchsorted(distances), among.searchsorted(distances, "right")
+    ranks: Floats = (shares[below] + shares[up_to]) / 2
+    return ranks

@@ -34,7 +34,7 @@ def field_labels(data: TrainingSet, gap: int | None = None) -> tuple[Labels, int
     """The labels grouped by field, and the gap, which is measured if it is not given."""
     labels = data.labels
     if labels.named_groups:
-        fields = np.unique(labels.groups, return_inverse=True)[1]
+        fields: Integers = np.unique(labels.groups, return_inverse=True)[1]
     elif gap is not None:
         widest = max(max(cube.grid.shape) for cube in data.scene.cubes)
         fields = merge_groups(ground_of(data.scene).moved(labels), min(gap, widest))
@@ -83,7 +83,7 @@ class SpatialSplit(Split):
             gaps = gap, gap
         else:  # A gap that was given has joined the groups within it, and costs no label.
             gaps = (LEAST_DEFAULT_GAP, gap) if self.gap is None else (0, 0)
-        places = np.column_stack([placed.rows, placed.columns])
+        places = np.column_stack([placed.rows, placed.columns]).astype(float)
         dealt, margin = deal_fields(fields, places, self.folds, gaps, seed)
         masks = runnable(fields, dealt)
         description = (

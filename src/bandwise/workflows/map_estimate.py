@@ -184,7 +184,8 @@ def _neediest(places: Floats, need: Floats) -> list[int]:
     some = np.arange(0, len(places), len(places) // 2000 + 1)
     count = max(len(some) // _NEIGHBOURHOODS, 1)
     near = tree_of(places[some]).query(places[some], list(range(1, 2 * count + 1)))[1] % len(some)
-    scores, chosen = need[some][near[:, :count]].sum(axis=1) * np.sqrt(need[some]), []
+    scores = need[some][near[:, :count]].sum(axis=1) * np.sqrt(need[some])
+    chosen: list[int] = []
     while len(chosen) < _PLACES and scores.max() > 0:
         chosen.append(int(some[best := scores.argmax()]))
         scores[near[best]] = scores[best] = 0
