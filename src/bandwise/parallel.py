@@ -53,15 +53,35 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
 
     A nested call runs in line, on the thread that made it.
     """
-    items = list(items)
+    items, stop = list(items), getattr(_worker, "stop", None)
+
+    def call(item: Item) -> Result:
+        if stop is not None and stop.is_set():
+            raise Cancelled
+        return function(item)
+
+    def begin() -> None:
+        _worker.busy, _worker.stop = True, stop
+
     threads = min(thread_count(), len(items))
     if threads <= 1 or getattr(_worker, "busy", False):
-        return [function(item) for item in items]
-    with (
-        one_blas_thread(),
-        ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", True)) as pool,
-    ):
-        return list(pool.map(function, items))
+        return [call(item) for item in items]
+    with one_blas_thread(), ThreadPoolExecutor(threads, initializer=begin) as pool:
+        return list(pool.map(call, items))
+
+
+class Cancelled(BaseException):
+    """The work is no longer wanted. Like Ctrl-C, it is no error for that work to handle."""
+
+
+@contextmanager
+def cancelled_by(stop: threading.Event) -> Iterator[None]:
+    """Once the event is set, this thread's work raises `Cancelled` at its next mapped item."""
+    _worker.stop = stop
+    try:
+        yield
+    finally:
+        _worker.stop = None
 
 
 def chunks(length: int, size: int) -> list[slice]:

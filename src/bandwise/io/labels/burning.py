@@ -55,7 +55,7 @@ def burn(
     shapeless = np.bincount(owners, minlength=len(geometries)) == 0
     if shapeless.all():
         raise BandwiseError(f"{features.name} holds no feature with a position. Check the file.")
-    x, y, notes = _in_pixels(features, vertices[:, 0], vertices[:, 1], grid)
+    x, y, notes = in_pixels(features, vertices[:, 0], vertices[:, 1], grid)
     lost = np.zeros(len(geometries), bool) if chosen is None else ~chosen
     lost[owners[~(np.abs(x) + np.abs(y) < 1e15)]] = True
     # A survey's file holds many features that lie beside this image, and they need no more work.
@@ -172,7 +172,7 @@ def _polygon_runs(
     return np.stack([owners[polygon], rows, starts, lengths[lengths > 0]])
 
 
-def _in_pixels(
+def in_pixels(
     features: Features, x: Floats, y: Floats, grid: Grid
 ) -> tuple[Floats, Floats, tuple[str, ...]]:
     """Coordinates as fractional (columns, rows), and what had to be assumed."""

@@ -24,6 +24,10 @@ class Classes:
     legend: Legend
     field: str
     notes: tuple[str, ...]
+    numeric: bool
+    """Whether the field holds ids, and not names."""
+    twin: str | None
+    """The field that holds the other of the two."""
 
 
 def read_classes(
@@ -83,7 +87,9 @@ def read_classes(
     if column.respelled:
         notes.append(f"Read {listed(column.respelled)}.")
     labelled = np.array([*kept, False])[column.codes]
-    return Classes(np.array(ids)[column.codes], labelled, legend, field, tuple(notes))
+    return Classes(
+        np.array(ids)[column.codes], labelled, legend, field, tuple(notes), column.numeric, twin
+    )
 
 
 def _natural(text: str) -> list[str | int]:

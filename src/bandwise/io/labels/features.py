@@ -77,7 +77,7 @@ def vector_features(path: Path, layer: str | None, content: bytes | None = None)
     try:
         # Open rings and the like are counted in the audit.
         with ignoring_warnings():
-            layer = _choose_layer(path, layer)
+            layer = choose_layer(path, layer)
             meta, numbers, shapes, columns = pyogrio.raw.read(
                 content or path,
                 layer=layer,
@@ -132,7 +132,7 @@ def _check_length(path: Path) -> None:
         )
 
 
-def _choose_layer(path: Path, layer: str | None) -> str | None:
+def choose_layer(path: Path, layer: str | None) -> str | None:
     import pyogrio
 
     if path.suffix.lower() in (".geojson", ".json"):

@@ -152,17 +152,22 @@ def category_style(path: Path, layer: str, field: str) -> dict[str, tuple[str, C
 
 
 def _qgis_style(path: Path, layer: str = "") -> Element:
-    """The style beside a file or inside a GeoPackage. A damaged one costs only its colours."""
-    with suppress(BandwiseError, sqlite3.Error):
-        if (beside := path.with_suffix(".qml")).is_file():
+    """A GeoPackage's default style, or else the one beside the file, or else any other inside.
+
+    A damaged one costs only its colours.
+    """
+    stored = None
+    if path.suffix.lower() == ".gpkg":
+        address = f"{path.absolute().as_uri()}?immutable=1"
+        with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+            stored = database.execute(
+                "SELECT styleQML, useAsDefault FROM layer_styles WHERE f_table_name = ? "
+                "AND length(styleQML) < ? ORDER BY useAsDefault DESC",
+                (layer, MAX_XML_BYTES),
+            ).fetchone()
+    with suppress(BandwiseError):
+        if (beside := path.with_suffix(".qml")).is_file() and not (stored and stored[1]):
             return parse_xml(read_bounded(beside, MAX_XML_BYTES), beside)
-        if path.suffix.lower() == ".gpkg":
-            address = f"{path.absolute().as_uri()}?immutable=1"
-            with closing(sqlite3.connect(address, uri=True)) as database:
-                for (style,) in database.execute(
-                    "SELECT styleQML FROM layer_styles WHERE f_table_name = ? "
-                    "AND length(styleQML) < ? ORDER BY useAsDefault DESC",
-                    (layer, MAX_XML_BYTES),
-                ):
-                    return parse_xml(style, path)
+        if stored:
+            return parse_xml(stored[0], path)
     return Element("qgis")
