@@ -9,6 +9,7 @@ from bandwise.arrays import Array, Integers
 from bandwise.data.grid import Grid, Window
 from bandwise.data.legend import Legend
 from bandwise.mapping.geotiff import Raster, write_cog
+from bandwise.mapping.ground import on_ground
 
 
 def write_sparse(
@@ -37,4 +38,4 @@ def write_sparse(
         return block
 
     classes = (legend or Legend.of(np.concatenate([np.unique(v) for _, v in marks]))).classes
-    write_cog(path, Raster(grid, np.dtype(np.uint8), 0, read, tuple(bands), classes))
+    write_cog(path, on_ground(Raster(grid, np.dtype(np.uint8), 0, read, tuple(bands), classes)))

@@ -12,7 +12,8 @@ MAX_HEADER_BYTES = 1 << 22
 
 _DATA_ENDINGS = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin")
 _COMPANION = re.compile(
-    r"\.(hdr|xml|sta|stx|clr|enp|ovr|msk|prj|[bt].w|txt|log|csv|json|roi|pdf|qml|bak|gpkg|shp|shx|dbf)"
+    r"\.(hdr|xml|aux|rrd|sta|stx|clr|enp|ovr|msk|prj|wld|[bjpt].w|txt|log|csv|(geo)?json|roi|pdf|qml"
+    r"|bak|gpkg|shp|shx|dbf|cpg|km[lz])"
 )
 # These are more often previews or copies than a header's own data.
 _LAST_RESORT = re.compile(r"\.(png|jpe?g|bmp|vrt|np[yz]|mat)")
@@ -163,6 +164,7 @@ def find_data(header: Path, size: int | None) -> Path:
             )
     if not beside:
         raise no_data_file(header)
+    others.sort(key=lambda path: not path.suffix.lower().startswith(".tif"))
     return (usual or others or list(beside.values()))[0]
 
 

@@ -102,6 +102,7 @@ def vector_features(path: Path, layer: str | None, content: bytes | None = None)
         numbers=numbers,
         # A GeoPackage must name a system, so it has placeholders for none.
         crs=None if '["Undefined' in (meta["crs"] or "") else meta["crs"],
+        in_degrees=path.suffix.lower() in (".kml", ".kmz"),
         style=partial(category_style, path, layer or path.stem),
         styled_field=partial(category_field, path, layer or path.stem),
         files=(path, *(part for part in parts if path.suffix.lower() == ".shp" and part.exists())),

@@ -128,7 +128,10 @@ def _usual_blanks(raster: IdRaster) -> tuple[list[float], str]:
 
 def _top_background(raster: IdRaster) -> int | None:
     """255 or 65535, where it fills most of a raster and is not one level of a grey mask."""
-    for top in _TOP_VALUES[: raster.dtype.itemsize]:
+    height, width = raster.grid.shape
+    rows = {height * quarter // 4 for quarter in range(4)}
+    glimpse = np.hstack([raster.read(Window(row, 0, 1, width)) for row in rows])
+    for top in (top for top in _TOP_VALUES if (glimpse == top).any()):
         if top in raster.names and not means_no_class(raster.names[top]):
             continue
         rest, zeros, highest = 0, False, 0.0
