@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import bandwise
+from bandwise.data.training_set import TrainingSet
+from bandwise.workflows.map_estimate import expected_accuracy
 from tests.campaigns import read_table
 
 SVM = {"model": "svm", "settings": {"C": 10, "gamma": 0.1}}
@@ -48,7 +50,9 @@ def test_the_estimate_is_near_the_truth_of_a_poor_map(tmp_path):
 def test_one_field_per_class_gives_a_wide_interval_and_no_other_figure(tmp_path):
     inner = (np.indices(TRUTH.shape) % SIDE > 2).all(axis=0)
     ids = points(18, (FIELD < 3) & inner)
-    metrics = bandwise.classify(farm(0.08), ids, out=tmp_path).metrics
+    cube = bandwise.open_cube(farm(0.08))
+    result = bandwise.classify(cube, ids, out=tmp_path)
+    metrics = result.metrics
     low, high = metrics["intervals"]["map_accuracy"]
     assert low < metrics["map_accuracy"] < high
     assert high - low > 0.2
@@ -57,6 +61,10 @@ def test_one_field_per_class_gives_a_wide_interval_and_no_other_figure(tmp_path)
         None
     ] * 3
     assert read_table(tmp_path / "held-out.csv") == []
+
+    data = TrainingSet.of([cube], [bandwise.read_labels(ids, cube)])
+    unwritten, _ = expected_accuracy(data, result.model.fitted, 10**9)
+    assert unwritten == pytest.approx(metrics["map_accuracy"], abs=0.005)
 
 
 def test_test_labels_do_not_reach_the_estimate_and_a_slip_is_listed(tmp_path):

@@ -1,8 +1,8 @@
 """The expected accuracy of a map's unlabelled pixels.
 
 It starts from the default model's probabilities, which are calibrated on held-out training
-labels. They hold where the labels sample the ground, and are too sure beyond it. There, a prior
-discount gives way to the results on held-out fields as those grow in number.
+labels. They hold where the labels sample the ground, and are too sure beyond it. There, they count
+only where a second opinion agrees, until held-out fields are enough to say more.
 
 docs/accuracy.md names the scenes on which the constants were set. Shifts are in log-odds.
 """
@@ -19,20 +19,19 @@ from bandwise.assess.intervals import Interval, effective_count
 from bandwise.assess.map_sample import MapSample
 from bandwise.data.regions import distinct
 
-_NEAR_SHIFT = 0.35
+_NEAR_SHIFT = 0.33
 """Calibration's folds train on part of the labels, so the last model is better than it says."""
 _MANY_GROUPS = 600
 """At this many groups that shift has halved, since more labels teach less and less."""
-_FAR_SHIFT = -1.6
-"""On ground that the labels do not sample. Labels that lie wall to wall need none: they hold each
-class's variety, and calibration held out whole blocks of them."""
+_SECONDED_SHIFT, _DISPUTED_SHIFT = 0.6, -4.5
+"""On ground that the labels do not sample, where a second opinion agrees and where it does not."""
 _BOUNDARY_SHIFT = -1.4
 """On the boundaries between classes, if no label lies on one."""
 _PRIOR_FIELDS = 20
 """The held-out fields that count for as much as those shifts."""
 _LEAST_FIELDS = 2
 """Of each class, that do not count. Holding out one of so few says little of a model on all."""
-_GROUP_VARIANCE, _FAR_VARIANCE, _LEAST_VARIANCE = 0.3, 0.1, 0.003
+_GROUP_VARIANCE, _FAR_VARIANCE, _LEAST_VARIANCE = 0.6, 0.08, 0.002
 """Of the estimate, as shares of p (1 - p): over the groups, for a map wholly far, and always."""
 _SUREST = 0.999
 
@@ -116,14 +115,18 @@ def estimate_map_accuracy(
     groups: float,
     far_share: float,
     labels_on_boundaries: float,
-    wall_to_wall: bool,
+    seconded: Mask | None,
 ) -> MapAccuracy:
-    """`known` are the pixels that were given a class, and `groups` counts the training labels'."""
+    """`known` are the pixels that were given a class, and `groups` counts the training labels'.
+
+    `seconded` is where a second opinion agrees with the default model, if one was needed.
+    """
     weights = sample.weights / sample.weights.sum()
     unsampled = 1 - labels_on_boundaries / max(weights @ sample.on_boundary, 1e-9)
     mixed = _BOUNDARY_SHIFT * max(unsampled, 0) * sample.on_boundary
     near = opinion.shifted(mixed + _NEAR_SHIFT / (1 + groups / _MANY_GROUPS))
-    far, trust = opinion.shifted(mixed + _FAR_SHIFT * (not wall_to_wall)), 0.0
+    checked = 0 if seconded is None else np.where(seconded, _SECONDED_SHIFT, _DISPUTED_SHIFT)
+    far, trust = opinion.shifted(mixed + checked), 0.0
     if held_out:
         trust = held_out.trust
         far += trust * (held_out.expected - far)

@@ -1,8 +1,7 @@
-"""A random sample of the unlabelled pixels of written maps, whose cost does not grow with them."""
+"""A random sample of the unlabelled pixels of maps, whose cost does not grow with them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,20 +11,18 @@ from bandwise.arrays import Array, Floats, Integers, Mask
 from bandwise.data.grid import Window
 from bandwise.data.labels import Labels
 from bandwise.data.regions import distinct
-from bandwise.io.labels.sources import open_raster
 
 _SIDE = 128
 _PIXELS = 8000
 _TRIES = 16
 """Windows that are read in search of each one with unlabelled ground."""
-_LABELLED_WINDOWS = 32
 
 
 class Sheet(NamedTuple):
-    """One cube's files, and any training labels on its own grid."""
+    """One cube's map, and any training labels on the map's grid."""
 
-    map: Path
-    confidence: Path
+    read: Callable[[Window], tuple[Array, Mask, Floats]]
+    """A window's ids, its mapped pixels, and the confidence."""
     extent: Window
     labels: Labels | None
 
@@ -56,20 +53,15 @@ def sample_maps(sheets: Sequence[Sheet], windows: int, seed: int) -> MapSample |
     parts: list[Sequence[Array]] = []
     for turn in rng.permutation(len(tiles))[: _TRIES * windows]:
         (number, window), tried = tiles[turn], tried + 1
-        ids, wanted, boundary = _read(sheets[number], window)
-        wanted &= ~_labelled(sheets[number], window)
+        ids, mapped, confidence = sheets[number].read(window)
+        wanted = mapped & ~_labelled(sheets[number], window)
         if not wanted.any():
             continue
         chosen = rng.permutation(np.flatnonzero(wanted))[:each]
         at = np.unravel_index(np.sort(chosen), wanted.shape)
-        confidence = open_raster(sheets[number].confidence).read(window)[at]
+        values = ids[at], confidence[at], _on_boundary(ids, mapped)[at], wanted.sum() / len(chosen)
         places = at[0] + window.row, at[1] + window.column
-        weight = wanted.sum() / len(chosen)
-        parts.append(
-            np.broadcast_arrays(
-                number, len(parts), *places, ids[at], confidence, boundary[at], weight
-            )
-        )
+        parts.append(np.broadcast_arrays(number, len(parts), *places, *values))
         if len(parts) == windows:
             break
     if not parts:
@@ -79,12 +71,13 @@ def sample_maps(sheets: Sequence[Sheet], windows: int, seed: int) -> MapSample |
     return replace(sample, weights=sample.weights / share)
 
 
-def labels_on_boundaries(sheets: Sequence[Sheet], seed: int) -> float:
+def labels_on_boundaries(sheets: Sequence[Sheet], windows: int, seed: int) -> float:
     """The share of training labels that have a neighbour mapped as another class."""
     tiles = [(sheet, window) for sheet in sheets for window in _with_labels(sheet)]
     found = [np.empty(0, bool)]
-    for turn in np.random.default_rng(seed).permutation(len(tiles))[:_LABELLED_WINDOWS]:
-        found.append(_read(*tiles[turn])[2][_labelled(*tiles[turn])])
+    for turn in np.random.default_rng(seed).permutation(len(tiles))[:windows]:
+        sheet, window = tiles[turn]
+        found.append(_on_boundary(*sheet.read(window)[:2])[_labelled(sheet, window)])
     return float(np.concatenate(found).mean()) if tiles else 1.0
 
 
@@ -104,11 +97,9 @@ def _labelled(sheet: Sheet, window: Window) -> Mask:
     return marks
 
 
-def _read(sheet: Sheet, window: Window) -> tuple[Array, Mask, Mask]:
-    """A window's ids, its mapped pixels, and those of them that are on a boundary."""
-    raster = open_raster(sheet.map)
-    ids = raster.read(window).astype(np.int64)
-    mapped = raster.has_data(ids)
+def _on_boundary(ids: Array, mapped: Mask) -> Mask:
+    ids = ids.astype(np.int64)
     highest = ndimage.maximum_filter(np.where(mapped, ids, ids.min()), 3)
     lowest = ndimage.minimum_filter(np.where(mapped, ids, ids.max()), 3)
-    return ids, mapped, mapped & (highest != lowest)
+    differ: Mask = highest != lowest
+    return mapped & differ

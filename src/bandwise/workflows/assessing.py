@@ -19,7 +19,7 @@ from bandwise.models.registry import DEFAULT_MODEL
 from bandwise.progress import timed
 from bandwise.workflows.cross_validate import cross_validate
 from bandwise.workflows.held_out import doubtful_labels, write_held_out
-from bandwise.workflows.map_estimate import map_figures
+from bandwise.workflows.map_figures import map_figures
 
 _PAPERS_SPLIT = RandomSplit(0.1)
 _LEAST_PER_CLASS = 50

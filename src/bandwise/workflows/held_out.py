@@ -22,7 +22,7 @@ _PLACE = ("cube", "row", "column", "x", "y")
 _VERDICT = ("fold", "pixels", "reference", "verdict", "correct", "confidence", "share_right")
 
 
-def places_in(cube: Cube, rows: Integers, columns: Integers) -> list[dict[str, Any]]:
+def _places_in(cube: Cube, rows: Integers, columns: Integers) -> list[dict[str, Any]]:
     """Pixels of a cube as a user can find them. x and y are in the cube's coordinate system."""
     transform = cube.grid.transform
     x, y = (at.tolist() for at in coordinates.apply(transform, columns + 0.5, rows + 0.5))
@@ -32,10 +32,10 @@ def places_in(cube: Cube, rows: Integers, columns: Integers) -> list[dict[str, A
     return [dict(zip(_PLACE, (cube.name, *place), strict=True)) for place in places]
 
 
-def _places(scene: Scene, rows: Integers, columns: Integers) -> list[dict[str, Any]]:
+def places_on(scene: Scene, rows: Integers, columns: Integers) -> list[dict[str, Any]]:
     found: dict[int, dict[str, Any]] = {}
     for cube, top, own in scene.by_cube(rows):
-        found |= zip(own.tolist(), places_in(cube, rows[own] - top, columns[own]), strict=True)
+        found |= zip(own.tolist(), _places_in(cube, rows[own] - top, columns[own]), strict=True)
     return [found[number] for number in range(len(rows))]
 
 
@@ -46,7 +46,7 @@ def write_held_out(path: Path, verdicts: Verdicts | None, folds: Folds, scene: S
         names = {entry.id: entry.name for entry in folds.labels.legend.with_unknown}
         rows = zip(
             _group_names(verdicts, folds),
-            *zip(*map(dict.values, _places(scene, verdicts.rows, verdicts.columns)), strict=True),
+            *zip(*map(dict.values, places_on(scene, verdicts.rows, verdicts.columns)), strict=True),
             verdicts.folds.tolist(),
             verdicts.pixels.tolist(),
             map(names.get, verdicts.reference.tolist()),
@@ -62,13 +62,15 @@ def write_held_out(path: Path, verdicts: Verdicts | None, folds: Folds, scene: S
 def _group_names(verdicts: Verdicts, folds: Folds) -> list[str | int]:
     """The user's names where the groups are the user's, or else numbers from 1."""
     labels, numbers = folds.labels, (verdicts.groups + 1).tolist()
-    if folds.kind != "groups" or not labels.named_groups:
+    if not labels.named_groups:
         return list(numbers)
     central = np.searchsorted(
         labels.flat, verdicts.rows * np.int64(labels.grid.columns) + verdicts.columns
     )
     names = dict(enumerate(labels.group_names))
     own = folds.training_groups[central].tolist()
+    if folds.has_test_labels or len(set(own)) < len(own):  # Those names are not the groups' own.
+        return list(numbers)
     return [names.get(group, number) for group, number in zip(own, numbers, strict=True)]
 
 
@@ -99,5 +101,5 @@ def doubtful_labels(
         place
         | {"pixels": doubt.pixels, "reference": names[doubt.reference]}
         | {"verdict": names[doubt.verdict], "confidence": doubt.confidence}
-        for doubt, place in zip(doubts, _places(training.scene, rows, columns), strict=True)
+        for doubt, place in zip(doubts, places_on(training.scene, rows, columns), strict=True)
     ]
