@@ -52,7 +52,7 @@ def _own_coordinates(given: Any, grid: Grid) -> tuple[tuple[Any, ...], dict[Any,
     if not is_xarray(given):
         return None
     by_role = {axis_role(str(name)): name for name in given.dims}
-    dimensions = by_role.get(0), by_role.get(1)
+    dimensions: tuple[Any, ...] = by_role.get(0), by_role.get(1)
     if None in dimensions:
         dimensions = (*(name for name in given.dims if axis_role(str(name)) != 2), None, None)[:2]
     if tuple(given.sizes.get(name) for name in dimensions) != grid.shape:
