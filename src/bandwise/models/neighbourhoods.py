@@ -96,9 +96,9 @@ def neighbourhoods(
         )
 
 
-def affordable_side(classifier: Classifier, memory: int) -> int:
-    """The side of the largest usual window that can be scored within a quarter of the memory."""
-    side, classes = _SIDE, classifier.classes
+def affordable_side(classifier: Classifier, memory: int, side: int = _SIDE) -> int:
+    """The largest side, up to this, of a window that is scored in a quarter of the memory."""
+    classes = classifier.classes
     while side > 16 and classifier.working_memory(side, side) + 8 * classes * side**2 > memory / 4:
         side //= 2
     return side

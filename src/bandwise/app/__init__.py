@@ -1,0 +1,1 @@
+"""The labelling page. Only `server`, `page` and `panels` know of a browser."""
