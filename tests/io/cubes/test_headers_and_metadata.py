@@ -152,6 +152,14 @@ def test_wavelengths_in_other_tags(tmp_path, label):
     assert (cube.wavelengths_nm, cube.bands.used) == (CENTRES, (0, 1, 3, 4, 5))
 
 
+def test_wavelengths_as_text_or_on_a_group_of_hdf5(tmp_path):
+    texts = {"wavelength": np.array(CENTRES).astype("S")}
+    with h5py.File(files.write_hdf5(tmp_path / "b.h5", VALUES), "r+") as file:
+        file["scene"].attrs["wavelengths"] = CENTRES
+    for path in (files.write_hdf5(tmp_path / "a.h5", VALUES, others=texts), tmp_path / "b.h5"):
+        assert open_cube(path).wavelengths_nm == CENTRES
+
+
 def test_bad_band_lists_and_reflectance_gains(tmp_path):
     fields = {"bbl": [True] * 5 + [False], "data_reflectance_gain_values": np.arange(1, 7) / 100}
     cube = open_cube(write_envi(tmp_path / "x", VALUES, **fields))

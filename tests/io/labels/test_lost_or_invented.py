@@ -59,6 +59,15 @@ def test_the_class_field_beside_measurements_or_by_the_style(tmp_path):
     assert_classes(read_labels(tmp_path / "a.shp", GRID), ["fen", "bog"])
 
 
+@pytest.mark.parametrize(
+    ("field", "values"),
+    [("hybrid", "ab"), ("taxonID", "ab"), ("sample", "ab"), ("clc", (111, 512))],
+)
+def test_a_lone_field_of_few_values_is_the_class(field, values):
+    labels = read_labels(frame(PLOTS, **{field: [*values] * 30}, treeID=NUMBERS), GRID)
+    assert labels.audit.counts["field"] == field
+
+
 def test_degrees_are_not_pixels(tmp_path):
     (path := tmp_path / "a.csv").write_text("longitude,latitude,class\n3.5,4.5,a\n12.1,15.2,b\n")
     with pytest.raises(BandwiseError, match="no georeference"):
@@ -113,7 +122,12 @@ def test_a_mask_for_each_class(tmp_path):
     for source in (paths, tmp_path, tmp_path / "*.png", masks):
         assert_classes(read_labels(source, PLAIN), list(masks))
     one_hot = np.stack(list(masks.values())).astype(np.uint8)
-    assert np.array_equal(read_labels(one_hot, PLAIN).to_array(), IDS)
+    np.save(tmp_path / "a.npy", np.moveaxis(one_hot, 0, 2))
+    for source in (one_hot, tmp_path / "a.npy"):
+        assert np.array_equal(read_labels(source, PLAIN).to_array(), IDS)
+    for path, mask in zip(paths, masks.values(), strict=True):
+        Image.fromarray(mask[..., None] * np.array([255, 0, 0, 255], np.uint8)).save(path)
+    assert_classes(read_labels(paths, PLAIN), list(masks))
     assert np.array_equal(
         read_labels(write_raster(tmp_path / "a.tif", one_hot), GRID).to_array(), IDS
     )

@@ -15,6 +15,7 @@ from bandwise.io.cubes.handles import Handles
 from bandwise.io.cubes.named_array import Variable
 from bandwise.io.cubes.raw import RawArray
 from bandwise.io.cubes.variables import open_variables
+from bandwise.io.cubes.wavelengths import names_wavelengths
 from bandwise.io.products.hdf5_file import Hdf5File
 from bandwise.io.products.neon import open_neon
 from bandwise.io.products.prisma import open_prisma
@@ -75,6 +76,9 @@ def _variable(path: Path, name: str, dataset: Any, matlab: bool, shared: Any) ->
 
     image = len(shape) >= 2
     own = {key: dataset.attrs[key] for key in dataset.attrs if not key.endswith("_LIST")}
+    if len(shape) == 3:
+        group = dataset.parent.attrs
+        shared = shared | {key: group[key] for key in group if names_wavelengths(key)}
     return Variable(
         name,
         shape[::-1] if matlab else shape,

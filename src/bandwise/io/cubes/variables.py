@@ -58,8 +58,10 @@ def _band_lists(
     ]
     groups = set(cube.name.split("/"))
     for variable in sorted(variables, key=lambda each: -len(groups & set(each.name.split("/")))):
-        if named(variable.key) and 0 < variable.length <= MAX_BANDS:
-            found.append((np.ravel(variable.load()), variable.attribute("units", "unit") or unit))
+        short = len(variable.shape) == 1 and variable.shape[0] <= MAX_BANDS
+        listed = named(variable.key) and (short or 0 < variable.length <= MAX_BANDS)
+        if listed and (values := _numbers(variable.load())) is not None and len(values):
+            found.append((values, variable.attribute("units", "unit") or unit))
     return found
 
 

@@ -12,19 +12,20 @@ DESIGN_FIELDS = ("stratum", "n_pixels", "n_drawn", "pixel_row", "pixel_col")
 NEVER_CLASS = {*DESIGN_FIELDS, "point", "map_class", "cube"}
 NO_REGRESSION = "Continuous targets, such as percentages and measurements, are not supported."
 LIKELY = re.compile(
-    r"class|label|categor|cover|land ?use|lulc|crop|species|reference"
+    r"class|label|categor|cover|land ?use|lulc|crop|species|taxon|reference"
     r"|truth|observed|actual|klasse|clase|^(m?c (id|name)|cls|type|gt|ref|gridcode)$"
 )
 CODES = re.compile(r"^(code|value|dn)$")
 _CERTAIN = re.compile(r"(class|klasse|clase|classe) ?(id|name|code|value|no|nr)?")
 _UNLIKELY = re.compile(
-    r"id$|^id |uuid|^shape |area|length|perimeter|note|comment|remark|descri|date|time|colou?r"
+    r"\bf?id\b|(object|global|plot|tree|site|crown|sample)id|uuid"
+    r"|^shape |area|length|perimeter|note|comment|remark|descri|date|time|colou?r"
     r"|^column \d+$|observer|surveyor|author|\b(z|elevation|altitude|index|no|nr|num(ber)?|tag"
-    r"|plot|site|sample|block|rep(licate)?|year|month|day|fold|split)\b"
+    r"|plot|site|block|rep(licate)?|year|month|day|fold|split)\b"
 )
 _MEASUREMENT = re.compile(
     r"%|pct|perc|frac|share|ratio\b|dens|height|yield|mass|weight|moist|depth|width|diam|area|conf"
-    r"|prob|score|rich|count\b|\b(pc|ha|c?m|kg|age|lai|ndvi|dbh|mean|avg|sum|min|max|n|year)\b"
+    r"|prob|score|rich|count\b|\b(pc|ha|c?m|kg|age|lai|ndvi|dbh|mean|avg|sum|min|max|n|sample)\b"
 )
 _FEW_CLASSES = 12
 """A field with more values, most of which come only once or twice, tells features apart."""
@@ -32,6 +33,10 @@ _FEW_CLASSES = 12
 
 class NoClassFieldError(BandwiseError):
     """No attribute can be taken for the class."""
+
+
+def _words(name: str) -> str:
+    return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
 
 
 def _is_numbering(column: Column) -> bool:
@@ -42,7 +47,7 @@ def _is_numbering(column: Column) -> bool:
 
 def _can_be_classes(name: str, column: Column, *, vouched: bool) -> bool:
     """A field is vouched for by its name or by the file's style."""
-    key = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    key = _words(name)
     count, many = len(column.values), len(column.values) > _FEW_CLASSES
     if not count or column.measured:
         return False
@@ -60,14 +65,16 @@ def _can_be_classes(name: str, column: Column, *, vouched: bool) -> bool:
         seldom = column.variety > (1 / 4 if scattered else 1 / 2)
         return not (seldom and (many or (scattered and count > _FEW_CLASSES / 2)))
     # With nothing but the numbers to go by, they must look like codes.
-    return column.variety <= 0.5 and not many and (span <= 2 * count or key == "id")
+    rounded = all(int(value) % 5 == 0 for value in column.values)
+    codes = span <= 2 * count or key == "id" or (column.variety <= 1 / 8 and not rounded)
+    return codes and column.variety <= 0.5 and not many
 
 
 def choose_field(features: Features, group_field: str | None) -> str:
     names = [n for n in features.attributes if n != group_field and n.lower() not in NEVER_CLASS]
     likely = [name for name in names if LIKELY.search(name_key(name))]
     styled = [name for name in names if name == features.styled_field()]
-    possible = [name for name in names if not _UNLIKELY.search(name_key(name))]
+    possible = [name for name in names if not _UNLIKELY.search(_words(name))]
     # QGIS gives a new Shapefile one field, "id", and people type their classes into it.
     tiers = [likely] if likely else [possible, [name for name in names if name.lower() == "id"]]
     # A layer may be coloured by site or by date, and still have a field that is called the class.

@@ -1,5 +1,6 @@
 """Labels that were read in parts, as one table for each image."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -52,15 +53,21 @@ def merged(several: Several, parts: Sequence[Part], *, rasters: bool) -> list[La
     return results
 
 
+def _is_mask(labels: Labels) -> bool:
+    """Whether it has one class, which only a number or a colour names."""
+    first, *others = labels.legend
+    return not others and (not first.named or bool(re.fullmatch("#[0-9a-f]{6}", first.name)))
+
+
 def _named_by_part(
     several: Several, pieces: list[tuple[str, int, Labels]]
 ) -> tuple[list[tuple[str, int, Labels]], list[str]]:
     """Where each part is a mask, whose one value says nothing, its name is the class."""
-    masks = all(len(own.legend) == 1 and not own.legend.classes[0].named for _, _, own in pieces)
+    masks = all(_is_mask(own) for _, _, own in pieces)
     values = {name: int(own.ids[0]) for name, _, own in pieces}
     told_apart = len({*values.values()}) == len(values)
     # Pages that repeat some ids and differ in others hold ids, and are no masks.
-    by_id = several.one_file and len({*values.values()}) > 1
+    by_id = several.one_file and len({own.legend.names[0] for _, _, own in pieces}) > 1
     if not several.named and (not masks or by_id or len(values) < 2):
         return pieces, []
     own_ids = masks and told_apart and 255 not in values.values()

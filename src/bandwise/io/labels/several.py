@@ -4,11 +4,13 @@ import glob
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import open_memmap
 
 from bandwise.data.grid import Grid
 from bandwise.data.matching import name_key
@@ -69,7 +71,12 @@ def in_parts(source: Any, grid: Grid, layer: str | None) -> Several | None:
     elif isinstance(source, str | os.PathLike):
         if files := _files_named(Path(source)):
             return Several(str(source), Several.of_files(files).parts)
-        if layer is None and is_gdal_raster(Path(source)):
+        if Path(source).suffix.lower() == ".npy":
+            # What is wrong with a file is said when it is opened as one array.
+            with suppress(ValueError, OSError, EOFError):
+                planes = array_planes(open_memmap(source, mode="r"), grid, str(source))
+                planes = {key: replace(own, files=(Path(source),)) for key, own in planes.items()}
+        elif layer is None and is_gdal_raster(Path(source)):
             from bandwise.io.labels.rasters import raster_planes
 
             planes = raster_planes(Path(source))
