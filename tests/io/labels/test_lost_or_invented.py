@@ -193,6 +193,7 @@ def test_labelme(tmp_path):
         {"label": "apple", "shape_type": "rectangle", "points": [[22, 18], [14, 11]]},
         {"label": "bruise", "shape_type": "circle", "points": [[17, 14], [18, 14]]},
         {"label": "leaf", "shape_type": "polygon", "points": [[3, 2], [9, 2], [9, 6], [3, 6]]},
+        {"label": None, "shape_type": "point", "points": [[25, 5]]},
         {"label": "leaf", "shape_type": "point", "points": [[28.7, 0.2]]},
         {"label": "leaf", "shape_type": "mask", "points": [[0, 18], [1, 19]], "mask": mask},
     ]

@@ -55,7 +55,7 @@ def _labelme_features(path: Path, document: dict[str, Any]) -> Features:
     shapes = document["shapes"]
     try:
         geometries = np.array([_geometry(shape) for shape in shapes], object)
-        names = np.array([str(shape["label"]) for shape in shapes], object)
+        names = np.array([_text(shape["label"]) for shape in shapes], object)
         size = [int(document.get(key) or 0) for key in ("imageHeight", "imageWidth")]
         names[names == "__ignore__"] = None
         nested = _cut_out_inner_shapes(geometries, names)
@@ -69,9 +69,7 @@ def _labelme_features(path: Path, document: dict[str, Any]) -> Features:
     picture = PureWindowsPath(str(document.get("imagePath") or path.name)).stem
     attributes = {
         "label": names,
-        "group_id": np.array(
-            [str(shape.get("group_id", "")).removesuffix("None") for shape in shapes], object
-        ),
+        "group_id": np.array([_text(shape.get("group_id")) for shape in shapes], object),
         "cube": np.full(len(shapes), picture, object),
     }
     return Features(
@@ -85,6 +83,10 @@ def _labelme_features(path: Path, document: dict[str, Any]) -> Features:
         notes=("A shape that lies inside one of another class is cut out of it.",) * nested,
         files=(path,),
     )
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)
 
 
 def _geometry(shape: dict[str, Any]) -> Any:

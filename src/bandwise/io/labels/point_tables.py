@@ -20,7 +20,9 @@ _MAP = (
 )
 _PIXELS = ("col|column|pixel ?x", "row|pixel ?y")
 _WKT = ("wkt|geometry|geom",)
-_NAPARI_COLUMNS = re.compile(r"index|shape-type|vertex-index|axis-\d")
+# napari numbers an array's axes, and shows the last two.
+_NAPARI = [(f"axis {last}", f"axis {last - 1}") for last in (4, 3, 2, 1)]
+_NAPARI_COLUMNS = re.compile(r"index|shape-type|vertex-index|axis.\d", re.IGNORECASE)
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 
 
@@ -44,12 +46,7 @@ def table_features(path: Path, text: str, georeferenced: bool) -> Features:
     import shapely
 
     kinds = [_DEGREES, _MAP, _WKT, _PIXELS] if georeferenced else [_PIXELS, _MAP, _WKT, _DEGREES]
-    # napari shows an array's last two axes, and numbers them in its header.
-    if last := max(
-        map(int, re.findall(r"\baxis-(\d)\b", text[:1000].partition("\n")[0])), default=0
-    ):
-        kinds = [(f"axis {last}", f"axis {last - 1}")]
-    pixels = kinds[0] if last else _PIXELS
+    kinds += _NAPARI
     stream = io.StringIO(text)
     try:
         start, delimiter, header, kind, axes = _find_header(path, stream, kinds)
@@ -84,14 +81,14 @@ def table_features(path: Path, text: str, georeferenced: bool) -> Features:
             )
             for axis in axes
         )
-        centre = 0.5 if kind is pixels else 0
+        centre = 0.5 if kind in (_PIXELS, *_NAPARI) else 0
         placed = np.isfinite(x + y)
         geometries = np.full(len(x), None)
         geometries[placed] = shapely.points(x[placed] + centre, y[placed] + centre)
     positions = {i for other in kinds for i in _columns(header, other)}
-    if last:
+    if kind in _NAPARI:
         positions |= {i for i, name in enumerate(header) if _NAPARI_COLUMNS.fullmatch(name)}
-        if header[:2] == ["index", "shape-type"]:
+        if [name.lower() for name in header[:2]] == ["index", "shape-type"]:
             first = np.unique(columns[0].astype(str), return_index=True)[1]
             geometries = np.array(
                 [
@@ -115,7 +112,7 @@ def table_features(path: Path, text: str, georeferenced: bool) -> Features:
         attributes=attributes,
         numbers=np.array(lines),
         crs="EPSG:4326" if kind is _DEGREES else None,
-        in_pixels=kind is pixels,
+        in_pixels=kind in (_PIXELS, *_NAPARI),
         in_degrees=kind is _DEGREES,
         noun="line",
         notes=("Rows and columns count from 0.",) if kind is _PIXELS else (),
