@@ -39,6 +39,8 @@ class Source:
     crs: str | None = None
     lookup: Lookup | None = None
     wavelengths_nm: tuple[float, ...] | None = None
+    widths_nm: tuple[float, ...] | None = None
+    """Each band's full width at half maximum."""
     bad_bands: tuple[int, ...] = ()
     absorbed_bands: tuple[int, ...] = ()
     """Bands in which water vapour hides the ground. Only a model that has them reads them."""

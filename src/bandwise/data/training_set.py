@@ -13,6 +13,7 @@ from bandwise.data.grid import Grid
 from bandwise.data.groups import joined_groups
 from bandwise.data.labelled_borders import labelled_borders, with_ground
 from bandwise.data.labels import Labels
+from bandwise.data.library import Library
 from bandwise.data.matching import recoded
 from bandwise.data.scene import Scene
 
@@ -26,6 +27,15 @@ class TrainingSet:
     """On the scene's grid."""
     validation: Labels | None = None
     """Pixels that the user set aside for choosing an epoch, with the same legend."""
+    library: Library | None = None
+    """On the scene's bands, if the scene is no image but random mixtures of these spectra."""
+    home: Scene | None = None
+    """With a library, the real cubes that the model is fitted for."""
+
+    @property
+    def ground(self) -> Scene:
+        """The real cubes, with a library or without."""
+        return self.home or self.scene
 
     @classmethod
     def of(cls, cubes: Sequence[Cube], labels: Sequence[Labels]) -> "TrainingSet":

@@ -23,6 +23,7 @@ from bandwise.io.labels.raster_labels import raster_labels
 from bandwise.io.labels.several import Several, in_parts, with_class
 from bandwise.io.labels.sources import open_source
 from bandwise.io.labels.valid_data import on_valid_data
+from bandwise.io.read_library import is_library
 
 Opened = Labels | IdRaster | Features | Several
 
@@ -87,6 +88,11 @@ def read_labels_over(
 def open_labels(source: Any, grid: Grid, layer: str | None) -> Opened:
     if isinstance(source, Labels):
         return source
+    if is_library(source):
+        raise BandwiseError(
+            f"{source} is a spectral library, which labels no pixel. It can only train a model: "
+            "give it as the one source of labels to classify or fit."
+        )
     if (several := in_parts(source, grid, layer)) is None:
         return open_source(source, grid, layer)
     parts = tuple((name, open_labels(part, grid, layer)) for name, part in several.parts)

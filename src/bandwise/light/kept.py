@@ -7,6 +7,8 @@ import numpy as np
 
 from bandwise.arrays import Floats, Integers
 from bandwise.assess.draws import draw_per_class
+from bandwise.data.labels import Labels
+from bandwise.data.scene import Scene
 from bandwise.data.training_set import TrainingSet
 from bandwise.features.brightness import Shapes
 from bandwise.light.spaces import Space
@@ -33,7 +35,9 @@ class KeptSpectra:
         scene, classes = data.scene, len(data.labels.legend)
         counts = [max(_FROM_LABELS // classes, 1)] * classes
         labels = data.labels.take(draw_per_class(data.labels.targets, counts))
-        spectra, places = scene.sample(_FROM_SCENE)
+        spectra, places = data.ground.sample(_FROM_SCENE)
+        if data.home:
+            return cls._beside_mixtures(scene, labels, data.home, spectra, places)
         others = ~np.isin(places @ [scene.grid.columns, 1], labels.flat)
         rows, columns = np.vstack(
             [np.column_stack([labels.rows, labels.columns]), places[others]]
@@ -46,6 +50,19 @@ class KeptSpectra:
             np.vstack([scene.spectra_at(labels.rows, labels.columns)[0], spectra[others]]),
             np.column_stack([cubes, rows, columns]).astype(np.int32),
             np.append(labels.targets, np.full(others.sum(), UNLABELLED)).astype(np.int32),
+        )
+
+    @classmethod
+    def _beside_mixtures(
+        cls, mixed: Scene, labels: Labels, home: Scene, spectra: Floats, places: Integers
+    ) -> "KeptSpectra":
+        """A library's mixtures lie in no cube. Other cubes are judged by the real ones."""
+        cubes = home.cube_numbers(places[:, 0])
+        real = np.column_stack([cubes, places[:, 0] - np.array(home.tops)[cubes], places[:, 1]])
+        return cls(
+            np.vstack([mixed.spectra_at(labels.rows, labels.columns)[0], spectra]),
+            np.vstack([np.tile([-1, 0, 0], (len(labels), 1)), real]).astype(np.int32),
+            np.append(labels.targets, np.full(len(real), UNLABELLED)).astype(np.int32),
         )
 
     @cached_property

@@ -30,6 +30,17 @@ def require_two_classes(labels: Labels) -> None:
         )
 
 
+def _training_pixels(data: TrainingSet) -> tuple[TrainingPixels, ...]:
+    """With a library no pixel trains, and yet the model must know its own cubes again."""
+    parts = [(cube, own) for cube, own, _ in data.by_cube(data.seen)]
+    if data.home:
+        parts = [(cube, data.labels.take(slice(0))) for cube in data.home.cubes]
+    return tuple(
+        TrainingPixels(cube.grid, own.flat, fingerprint(cube.source), own.ids)
+        for cube, own in parts
+    )
+
+
 @dataclass(frozen=True)
 class Estimator:
     spec: ModelSpec
@@ -55,15 +66,19 @@ class Estimator:
 
     def fit_for_scoring(self, data: TrainingSet) -> tuple[FittedModel, PixelScorer | None]:
         """The model, and any quicker way that it has to score pixels of this scene."""
-        scene, labels, validation = data.scene, data.labels, data.validation
+        scene, labels, validation = data.ground, data.labels, data.validation
         require_two_classes(labels)
         legend = labels.legend.only(labels.ids)
         if validation is not None:
             known = np.isin(validation.ids, legend.ids)
             validation = replace(validation.take(known), legend=legend)
-        data = TrainingSet(scene, replace(labels, legend=legend), validation)
-        prepared = Preparation(self.prepare, scene.bands).scene(scene)
-        fit = self.spec.fit(replace(data, scene=prepared), self.settings, self.options)
+        data = replace(data, labels=replace(labels, legend=legend), validation=validation)
+        preparation = Preparation(self.prepare, scene.bands)
+        prepared = replace(data, scene=preparation.scene(data.scene))
+        if library := data.library:
+            spectra = preparation.apply(library.spectra.astype(np.float32))
+            prepared = replace(prepared, library=replace(library, spectra=spectra))
+        fit = self.spec.fit(prepared, self.settings, self.options)
         maskings = (cube.masking for cube in scene.cubes)
         model = FittedModel(
             name=self.spec.name,
@@ -73,10 +88,7 @@ class Estimator:
             settings=fit.settings,
             details=fit.details,
             seed=self.options.seed,
-            training_pixels=tuple(
-                TrainingPixels(cube.grid, own.flat, fingerprint(cube.source), own.ids)
-                for cube, own, _ in data.by_cube(data.seen)
-            ),
+            training_pixels=_training_pixels(data),
             band_means=scene.statistics.mean,
             band_deviations=np.sqrt(np.diag(scene.statistics.covariance)),
             kept=KeptSpectra.of(data),

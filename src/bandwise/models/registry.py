@@ -23,6 +23,7 @@ _MODULES = {
     "auto": "models.auto",
     "svm": "models.svm",
     "random-forest": "models.forest",
+    "sam": "models.sam",
     "hybridsn": "networks.hybridsn",
     "hybridsn-mish": "networks.hybridsn",
     "convvitmamba": "networks.convvitmamba",

@@ -43,7 +43,7 @@ def write_report(
     credit: str | None,
 ) -> None:
     """Write report.html beside the maps in `folder`. `cubes` are by the names of their maps."""
-    labels, rows = split.labels, metrics.get("cubes")
+    labels, rows = data.labels if data.library else split.labels, metrics.get("cubes")
     per_class = max(_LABELLED_SPECTRA // len(labels.legend), 1)
     few = labels.take(draw_per_class(labels.targets, [per_class] * len(labels.legend)))
     spectra = data.scene.spectra_at(few.rows, few.columns)[0]
@@ -56,7 +56,8 @@ def write_report(
     if grid is not None:
         canvas = Canvas.of([grid])
         values = _pictures(folder, grid, canvas, [*cubes.values()], data, few, spectra, areas)
-        values["layers"]["split"], values["split_legend"] = _split_picture(data, split, canvas)
+        if not data.library:
+            values["layers"]["split"], values["split_legend"] = _split_picture(data, split, canvas)
     elif all(own.transform is not None and own.crs is not None for own in grids):
         canvas = Canvas.of(grids)
         values["canvas"] = canvas

@@ -72,7 +72,15 @@ def with_interval(figures: Metrics, key: str) -> str:
     return percent(figures[key]) + (f" (95 % interval {span(interval)})" if interval else "")
 
 
+def from_library(metrics: Metrics) -> bool:
+    return "spectra" in metrics["labels"]
+
+
 def headline(metrics: Metrics) -> str:
+    if from_library(metrics):
+        if metrics["overall_accuracy"] is None:
+            return "Accuracy was not assessed."
+        return f"{with_interval(metrics, 'overall_accuracy')} of the test pixels are right."
     if metrics["map_accuracy"] is None:
         return "The map's accuracy is not estimable."
     return f"An estimated {with_interval(metrics, 'map_accuracy')} of this map is right."
@@ -106,6 +114,8 @@ def answers(metrics: Metrics) -> list[Answer]:
             _held_out(metrics),
         ),
     ]
+    if from_library(metrics):
+        return found[1:] if metrics["overall_accuracy"] is not None else []
     if papers := metrics["random_pixels"]:
         explanation = f"Papers test on random pixels from the fields that train.{control(papers)}"
         figure = papers["overall_accuracy"]
@@ -175,7 +185,7 @@ def cautions(metrics: Metrics) -> list[str]:
         found += [f"Test labels: {note}" for note in label_problems(metrics["test_labels"])]
     untested = [entry["name"] for entry in metrics["classes"] if not entry["test_pixels"]]
     if metrics["overall_accuracy"] is None:
-        found.append(metrics["split"]["description"])
+        found += [metrics["split"]["description"]] * (not from_library(metrics))
     elif untested:
         found.append(
             f"No labels could be held out to test {len(untested)} of the "
@@ -198,12 +208,18 @@ def most_relied_on(ranges: list[Metrics]) -> str:
     return f"The model relies most on {', then '.join(named)}."
 
 
+def _indented(text: str) -> list[str]:
+    return textwrap.wrap(text, 98, initial_indent="  ", subsequent_indent="  ")
+
+
 def summary(metrics: Metrics) -> list[str]:
     """The lines that `classify` prints."""
+    if not answers(metrics):
+        return [headline(metrics), *_indented(metrics["split"]["description"])]
     lines = []
     for answer in answers(metrics):
         interval = f" (95 % interval {span(answer.interval)})" if answer.interval else ""
         figure = "That is " * (answer.figure is None) + percent(answer.figure)
         lines.append(f"{answer.question} {figure}{interval}.")
-        lines += textwrap.wrap(answer.explanation, 98, initial_indent="  ", subsequent_indent="  ")
+        lines += _indented(answer.explanation)
     return [*lines, *filter(None, [control_warning(metrics)])]

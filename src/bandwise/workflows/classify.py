@@ -34,7 +34,7 @@ from bandwise.models.plugins import load_plugins
 from bandwise.models.registry import DEFAULT_MODEL
 from bandwise.progress import log, timed
 from bandwise.report.classification import SPLIT_LEGEND, write_report
-from bandwise.workflows import cube_table, preparation
+from bandwise.workflows import cube_table, library, preparation
 from bandwise.workflows.assessing import accuracy_figures, assess_and_fit
 from bandwise.workflows.model import Model
 from bandwise.workflows.provenance import python_call, versions
@@ -67,10 +67,10 @@ def classify(
     """Assess a model, map the cubes with it, and write the maps, the model and a report to `out`.
 
     `cube` is anything that `open_cube` takes, a wildcard, a manifest or a list of such; a data
-    set's name brings its own labels. `labels` is anything that `read_labels` takes, or a list with
-    one for each cube. `split` is a rule such as "spatial", "cube" or "random:10%". `command` is
-    shown in the report as the way to repeat the run. Other keywords are those of `open_cube` and
-    `read_labels`, such as `mask` and `label_field`.
+    set's name brings its own labels. `labels` is anything that `read_labels` takes, a list with
+    one for each cube, or a spectral library. `split` is a rule such as "spatial", "cube" or
+    "random:10%". `command` is shown in the report as the way to repeat the run. Other keywords are
+    those of `open_cube` and `read_labels`, such as `mask` and `label_field`.
     """
     given = {key: value for key, value in locals().items() if key != "reading"}
     command = command or python_call("classify", given | reading)
@@ -86,24 +86,37 @@ def classify(
         campaign = Campaign.of(cube, labels, ReadOptions(**reading))
         replaced = _files_replaced(folder, campaign, probabilities)
         check_outputs(replaced, campaign.files, overwrite=overwrite)
-        labelled, estimator = preparation.prepare(campaign, estimator, budget, test_labels)
+        labelled, estimator = preparation.prepare(
+            campaign, estimator, budget, test_labels, takes_library=True
+        )
         data, test = labelled.data, labelled.test
         inputs = [*campaign.files, *data.labels.files, *(test.files if test else ())]
         check_outputs(replaced, inputs, overwrite=overwrite)
         check_scheduler(scheduler, campaign)
 
     with timed(timings, "splitting"):
+        if data.library and split is not None:
+            raise BandwiseError(
+                "--split holds out labelled pixels, and a spectral library has none. To assess "
+                "the map, give --test-labels."
+            )
         if test:
             splitter = GivenSplit(test, gap=gap)
         elif split is None and labelled.class_per_cube:
             splitter = CubeSplit()
-        dealt = splitter.divide(data, estimator.options.seed)
-        log.info(dealt.description)
+        if data.library:
+            dealt = library.library_folds(data, test, gap)
+        else:
+            dealt = splitter.divide(data, estimator.options.seed)
+            log.info(dealt.description)
         folds = dealt if estimator.spec.quick else replace(dealt, masks=dealt.masks[:1])
 
     with workspace(folder / "map.tif") as work:
         staged = work.staged
-        assessed = assess_and_fit(data, estimator, folds, work.folder, timings)
+        if data.library:
+            assessed = library.fit_and_test(data, estimator, folds, timings)
+        else:
+            assessed = assess_and_fit(data, estimator, folds, work.folder, timings)
         fitted, grids = assessed.fitted, [member.cube.grid.ground for member in campaign.usable]
         outputs = _cube_outputs(staged, campaign, probabilities)
         joined = (
@@ -119,12 +132,16 @@ def classify(
         mapped = {member.cube: outputs[member] for member in maps.summaries}
         with timed(timings, "writing"):
             save_model(fitted, staged / "model.safetensors")
-            if not campaign.several:
+            if not campaign.several and not data.library:
                 _write_split(staged / "split.tif", folds)
             areas = MappedAreas.summed([mapped_areas(open_map(path)) for path in maps.covering])
         summaries = maps.summaries.values()
+        if data.library:
+            figures = library.library_figures(assessed.assessment, data, staged)
+        else:
+            figures = accuracy_figures(assessed, data, mapped, staged)
         metrics = {
-            **accuracy_figures(assessed, data, mapped, staged),
+            **figures,
             "split": dealt.to_json(),
             "model": model,
             "settings": fitted.settings,
@@ -135,7 +152,7 @@ def classify(
             "details": fitted.details,
             "wavelength_importance": wavelength_importance(fitted),
             "cube": labelled.members[0].cube.describe(),
-            "labels": data.labels.summary(),
+            "labels": library.summary(data) if data.library else data.labels.summary(),
             "test_labels": test.summary() if test else None,
             "areas": areas.to_json(),
             "unknown_share": sum(own.unknown for own in summaries)

@@ -51,7 +51,7 @@ def cube_rows(members: Sequence[Member], maps: CampaignMaps, legend: Legend) -> 
 
 def add_held_out(rows: dict[Member, Row], labelled: Labelled, assessment: Assessment) -> None:
     """What the folds' models made of each cube's labels. The map's own model has seen them."""
-    scene, legend = labelled.data.scene, assessment.split.labels.legend.with_unknown
+    scene, legend = labelled.data.ground, assessment.split.labels.legend.with_unknown
     size, cubes = len(legend), len(labelled.members)
     votes, right = np.zeros(cubes * size, np.int64), np.zeros(cubes)
     for fold in assessment.folds:
@@ -61,7 +61,8 @@ def add_held_out(rows: dict[Member, Row], labelled: Labelled, assessment: Assess
         )
         votes += np.bincount(owners * size + found, minlength=len(votes))
         right += np.bincount(owners, fold.predicted == fold.test.ids, cubes)
-    counts = np.bincount(scene.cube_numbers(labelled.data.labels.rows), minlength=cubes)
+    rows_labelled = labelled.data.labels.rows[: 0 if labelled.data.library else None]
+    counts = np.bincount(scene.cube_numbers(rows_labelled), minlength=cubes)
     for member, row in rows.items():
         row["reference"] = labelled.classes[member].name if member in labelled.classes else None
         if member.error is None:

@@ -169,7 +169,11 @@ def _counted(check: _Checked, tested: Mask) -> dict[str, Any]:
 def _control(class_map: ClassMap, test: Labels) -> dict[str, float | None]:
     """The position-only control, where the test pixels lie in the scene that trained the map."""
     accuracy = distance = None
-    if (trained := class_map.training_pixels) is not None and trained.ids is not None:
+    if (
+        (trained := class_map.training_pixels) is not None
+        and trained.ids is not None
+        and trained.ids.size
+    ):
         rows, columns, inside = coordinates.carry(test.rows, test.columns, test.grid, trained.grid)
         if inside.all():
             from bandwise.assess.controls import position_only

@@ -157,6 +157,7 @@ def fit(
 
     `cube` is anything that `open_cube` takes, a wildcard, a manifest or a list of such. `labels`
     is anything that `read_labels` takes: one source for all, or a list with one for each cube.
+    A spectral library serves too.
     `prepare` names steps for the spectra, such as "smooth,snv", which the model then keeps.
     A network keeps its progress in the `checkpoint` file, and continues from it.
     Other keywords are those of `open_cube` and `read_labels`, such as `mask` and `label_field`,
@@ -167,7 +168,7 @@ def fit(
     estimator = Estimator.named(
         model, settings, prepare=prepare, seed=seed, device=device, checkpoint=resume
     )
-    labelled, estimator = preparation.prepare(campaign, estimator, memory)
+    labelled, estimator = preparation.prepare(campaign, estimator, memory, takes_library=True)
     return Model(estimator.fit(labelled.data))
 
 

@@ -13,7 +13,8 @@ def command(
     labels: Annotated[
         list[str] | None,
         Option(
-            metavar="FILE", help="Polygons, points or a raster of class ids. Repeat it for more."
+            metavar="FILE",
+            help="Polygons, points, a class raster or a spectral library. Repeat it for more.",
         ),
     ] = None,
     label_field: options.LabelField = None,

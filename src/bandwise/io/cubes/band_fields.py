@@ -1,5 +1,6 @@
 """What a header, or a file's own tags in the same words, says of the bands and their values."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,13 @@ import numpy as np
 from bandwise.arrays import Floats
 from bandwise.data.source import Source
 from bandwise.io.cubes.envi_header import Header
-from bandwise.io.cubes.wavelengths import from_band_names, from_texts, list_items, names_wavelengths
+from bandwise.io.cubes.wavelengths import (
+    from_band_names,
+    from_texts,
+    list_items,
+    names_wavelengths,
+    widths_in_nanometres,
+)
 
 _FLAGS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 
@@ -34,6 +41,10 @@ def with_bands(source: Source, header: Header) -> Source:
     count, fields = source.shape[2], header.fields
     if source.wavelengths_nm is None:
         source = _with_wavelengths(source, header)
+    if "fwhm" in fields:
+        with suppress(ValueError):
+            widths = [float(item) for item in list_items(fields["fwhm"])]
+            source = replace(source, widths_nm=widths_in_nanometres(widths, source.wavelengths_nm))
     if (listed := fields.get("bbl") or fields.get("bad band list")) is None:
         return source
     try:

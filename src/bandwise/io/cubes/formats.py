@@ -94,8 +94,8 @@ def _refuse_library(header: Header) -> None:
     if "spectral library" in header.fields.get("file type", "").lower():
         raise BandwiseError(
             f"{header.name} is a spectral library: a list of spectra, and not an image. To train "
-            "on it, give `bandwise.fit` its spectra as a cube of one row, with a class for each. "
-            "The manual's page on cubes shows how, under 'Spectral libraries'."
+            "on it, give it as the labels of a cube: classify CUBE --labels LIBRARY, or "
+            "bandwise.fit(cube, library)."
         )
 
 

@@ -74,6 +74,17 @@ def in_nanometres(centres: ArrayLike, unit: str | None) -> tuple[float, ...] | N
     return tuple(round(float(value) * factor, 4) for value in values)
 
 
+def widths_in_nanometres(
+    widths: ArrayLike, centres_nm: tuple[float, ...] | None
+) -> tuple[float, ...] | None:
+    """None unless there is one for each band. Their size beside the bands' span tells the unit."""
+    values = np.asarray(widths, np.float64).ravel()
+    if not centres_nm or len(values) != len(centres_nm) or not 0 < values.sum() < np.inf:
+        return None
+    in_micrometres = values.sum() < np.ptp(centres_nm) / 100
+    return tuple((values * (1000 if in_micrometres else 1)).tolist())
+
+
 def from_band_names(names: Sequence[str | None]) -> tuple[float, ...] | None:
     """Wavelengths in names such as "band 1 (418.24 Nanometers)", "0.418um", "Rrs_418" or "418"."""
     texts = [(name or "").strip()[-300:] for name in names]

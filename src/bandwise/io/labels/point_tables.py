@@ -149,8 +149,14 @@ def _find_header(
                     return number, delimiter, header, kind, axes
     raise BandwiseError(
         f"{path} has no header that names its coordinates. Call those columns x and y, "
-        "longitude and latitude, or row and column, with commas or semicolons between."
+        "longitude and latitude, or row and column, with commas or semicolons between. A table "
+        "of spectra needs a first column called wavelength, or wavelengths as its headings."
     )
+
+
+def names_coordinates(header: list[str]) -> bool:
+    kinds = (_DEGREES, _MAP, _WKT, _PIXELS, ("axis 1", "axis 0"))
+    return any(_columns(header, kind) for kind in kinds)
 
 
 def _columns(header: list[str], patterns: tuple[str, ...]) -> list[int]:

@@ -20,6 +20,7 @@ from bandwise.models.auto.basis import Basis
 from bandwise.models.auto.classifier import AutoClassifier, Fallback, Member, Rejection
 from bandwise.models.auto.fallback import Strangeness, fit_fallback
 from bandwise.models.auto.fine_detail import has_finer_detail
+from bandwise.models.auto.from_library import fit_mixtures
 from bandwise.models.auto.inner_folds import choose, group_labels, thinned
 from bandwise.models.auto.out_of_fold import Examples, predict_out_of_fold
 from bandwise.models.auto.pixel_table import read_table, rows_per_scored_label
@@ -47,6 +48,8 @@ class AutoSettings(Settings):
 
 
 def fit(data: TrainingSet, settings: AutoSettings, options: FitOptions) -> Fit:
+    if data.library:
+        return Fit(fit_mixtures(data), settings.model_dump())
     scene, given, seed = data.scene, data.labels, options.seed
     basis = scene_features(scene).basis
 
