@@ -172,6 +172,11 @@ def _polygon_runs(
     return np.stack([owners[polygon], rows, starts, lengths[lengths > 0]])
 
 
+def lies_below(y: Floats) -> bool:
+    """Whether y is minus the row, as where QGIS shows an image that has no georeference."""
+    return bool((y < 0).sum() > (y > 0).sum())
+
+
 def in_pixels(
     features: Features, x: Floats, y: Floats, grid: Grid
 ) -> tuple[Floats, Floats, tuple[str, ...]]:
@@ -191,8 +196,7 @@ def in_pixels(
                 "image has no georeference. Georeference it (if it has ground control points, with "
                 "gdalwarp), or give positions in pixels, as row and column."
             )
-        # QGIS shows such an image below the x axis.
-        below = np.nanmedian(y) < 0
+        below = lies_below(y)
         how = "-y" if below else "y"
         note = f"The image has no georeference, so x was read as the column and {how} as the row."
         return x, -y if below else y, (note,)
