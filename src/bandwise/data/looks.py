@@ -21,6 +21,8 @@ greatest are drawn green."""
 _WATERY = 0.15
 """Among leaves, a class with less than this share of the most infrared is drawn as water."""
 _EARTHY = np.array([0.98, 0.88, 0.74])
+_GREY = 30
+"""If red, green and blue differ by no more than this in any class, the palette serves better."""
 _SATURATION = 1.6
 """A mean spectrum is duller than the ground that it stands for."""
 
@@ -36,7 +38,9 @@ def with_natural_colours(data: TrainingSet) -> TrainingSet:
         chosen = np.concatenate([own[(spread * len(own)).astype(int)] for own in members])
         spectra = data.scene.spectra_at(labels.rows[chosen], labels.columns[chosen])[0]
         typical = np.median(spectra.reshape(len(ids), _PIXELS_PER_CLASS, -1), axis=1)
-        looks = dict(zip(ids.tolist(), _looks(typical, data.scene.bands), strict=True))
+        colours = _looks(typical, data.scene.bands)
+        if np.ptp(colours, axis=1).max() > _GREY:
+            looks = dict(zip(ids.tolist(), colours, strict=True))
     legend = labels.legend.coloured(looks)
     validation = data.validation and replace(data.validation, legend=legend)
     return replace(data, labels=replace(labels, legend=legend), validation=validation)

@@ -39,8 +39,8 @@ class Thumbnail(NamedTuple):
 class Campaign:
     mapped: list[Row]
     skipped: list[Row]
-    standing_out: list[tuple[Row, list[str]]]
-    """With the reasons, the gravest first."""
+    standing_out: list[tuple[Row, str]]
+    """Each with its gravest reason, and those with the gravest first."""
     thumbnails: list[Thumbnail]
     accuracies: Plot | None
     colours: dict[str, Colour]
@@ -95,11 +95,11 @@ def _outliers(rows: list[Row], key: str, sign: int) -> list[Row]:
     return [rows[position] for position in np.argsort(-values) if values[position] > limit]
 
 
-def _standing_out(rows: list[Row]) -> list[tuple[Row, list[str]]]:
-    found: dict[str, tuple[Row, list[str]]] = {}
+def _standing_out(rows: list[Row]) -> list[tuple[Row, str]]:
+    found: dict[str, tuple[Row, str]] = {}
 
     def note(row: Row, reason: str) -> None:
-        found.setdefault(row["name"], (row, []))[1].append(reason)
+        found.setdefault(row["name"], (row, reason))
 
     for row in rows:
         verdict = row["held_out_verdict"] or row["verdict"]
@@ -138,7 +138,7 @@ def _thumbnails(
 
     def thumbnail(position: int) -> Thumbnail:
         row = rows[position]
-        shape = tuple(-(-side // steps[position]) for side in own[position].grid.shape)
+        shape = tuple(-(-side // steps[position]) for side in own[position].grid.ground.shape)
         classes = image_uri(paint(reduced(maps / f"{row['name']}.tif", shape), legend))
         return Thumbnail(
             row, classes, image_uri(images[position], photograph=True) if images else None
