@@ -89,7 +89,7 @@ def _title(names: list[str]) -> str:
     if len(names) == 1:
         return words.file_name(names[0])
     folders = {PureWindowsPath(name).parent.name for name in names} - {"", ".."}
-    return f"{len(names):,} cubes" + (f" of {folders.pop()}" if len(folders) == 1 else "")
+    return (f"{folders.pop()}: " if len(folders) == 1 else "") + f"{len(names):,} cubes"
 
 
 def _pictures(

@@ -134,7 +134,7 @@ class Model:
     def _repr_html_(self) -> str:
         from bandwise.report.page import render
 
-        return render("notebook.html", model=self.fitted, sentences=[], metrics=None, picture=None)
+        return render("notebook.html", model=self.fitted, metrics=None, picture=None)
 
 
 def _from_bytes(data: bytes) -> Model:

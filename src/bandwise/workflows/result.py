@@ -40,7 +40,6 @@ class Result:
         return render(
             "notebook.html",
             model=fitted,
-            sentences=words.summary(self.metrics),
             metrics=self.metrics,
             picture=image_uri(paint(reduced(self.folder / "map.tif"), fitted.legend)),
         )
