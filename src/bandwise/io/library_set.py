@@ -25,10 +25,10 @@ from bandwise.io.cubes.numpy_arrays import open_array
 from bandwise.io.read_campaign import Labelled, Members, read_members
 from bandwise.io.read_library import is_library, read_library
 
-_MIXTURES, _MIXTURES_PER_CLASS = 4_000, 20
+_MIXTURES, _MIXTURES_PER_CLASS = 10_000, 20
 """In all, and at least for each class."""
 _COLUMNS = 20
-_SAMPLE = 2_000
+_SAMPLE = 500
 _FAR_ANGLE, _FAR_FACTOR = 0.2, 4
 """A cube is of another kind than a library if its typical pixel lies this many radians from every
 mixture, or if it is this many times darker than the darkest or brighter than the brightest."""

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
-from itertools import groupby, islice, zip_longest
+from itertools import groupby, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,8 @@ DELIMITERS = "\t;|,"
 _HEADER_LINES = 50
 _FEWEST_BANDS = 3
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*(?:e[-+]?\d+)?", re.IGNORECASE)
+_SPACED = re.compile(r"-?\d{1,3}([\s'\u2019]\d{3})+([.,]\d*)?")
+_INDEX = re.compile(r"(band|channel|index|no|nr|id)? ?(number|no|nr|index)?")
 _BAND_AXIS = re.compile(r"(nm|[uµμ]m|nanomet\w+|micro\w+|bands?|wavenumbers?)( ?[(\[].*)?")
 _UNIT = re.compile(r"wavenumber|cm-1|angstrom")
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-"}
@@ -38,13 +40,17 @@ class Layout(NamedTuple):
 
 
 def is_envi_plot(text: str) -> bool:
-    return text.lstrip()[:20].upper() == "ENVI ASCII PLOT FILE"
+    return text[:200].upper().split()[:3] == ["ENVI", "ASCII", "PLOT"]
+
+
+def _tidy(cell: str) -> str:
+    return re.sub(r"[\s'\u2019]", "", cell) if _SPACED.fullmatch(cell) else cell
 
 
 def split(lines: Iterable[str], delimiter: str) -> Rows:
     """Trimmed cells, without empty rows and comments."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = ([cell.strip() for cell in cells] for cells in reader)
+    rows = ([_tidy(cell.strip()) for cell in cells] for cells in reader)
     return [row for row in rows if any(row[1:]) or (row and row[0][:1] not in ("", "#"))]
 
 
@@ -70,13 +76,30 @@ def find_layout(text: str) -> Layout | None:
             if (axis := _band_axis(header, rows)) is not None:
                 return Layout(start, delimiter, axis)
             bands = _band_columns(header)
-            if len(bands) >= _FEWEST_BANDS and any(map(_NUMBER.search, rows[0][bands[0] :])):
+            if _in_order([header[at] for at in bands]) and any(
+                map(_NUMBER.search, rows[0][bands[0] :])
+            ):
                 return Layout(start, delimiter, None)
     return None
 
 
+def _in_order(headings: list[str]) -> bool:
+    """Whether their numbers mostly rise or mostly fall, as those of a row of data would not."""
+    try:
+        steps = np.diff(_heading_numbers(Path(), headings))
+    except BandwiseError:
+        return False
+    return len(headings) >= _FEWEST_BANDS and bool(abs(np.sign(steps).mean()) > 0.6)
+
+
+def _heading_numbers(path: Path, headings: list[str]) -> Floats:
+    texts = [_NUMBER.findall(heading)[-1] for heading in headings]
+    numbers: Floats = _numbers(path, [texts], ["the wavelengths"])[0]
+    return numbers
+
+
 def _band_axis(header: list[str], rows: Rows) -> int | None:
-    keys = [name_key(cell) for cell in header[:3]]
+    keys = [name_key(cell) for cell in header]
     named = [at for at, key in enumerate(keys) if names_wavelengths(key)]
     named += [at for at, key in enumerate(keys) if _BAND_AXIS.fullmatch(key)]
     for at in named or [0] * (not header[0] and len(_band_columns(header)) < _FEWEST_BANDS):
@@ -100,10 +123,15 @@ def table_spectra(path: Path, text: str, layout: Layout) -> Spectra:
         return _from_rows(path, header, rows, "")
     # Notes below the table have one cell.
     rows = [row for row in rows if any(row[1:]) or _NUMBER.fullmatch(row[0])]
-    (unit, *headings), *columns = map(
-        list, islice(zip(header, *rows, strict=True), layout.axis, None)
-    )
-    return _from_rows(path, [NAME, *headings], [own for own in columns if any(own)], unit)
+    columns = [list(own) for own in zip(header, *rows, strict=True)]
+    unit, *headings = columns.pop(layout.axis)
+    # An unheaded column counts the rows if it comes first, and is a spectrum if it does not.
+    columns = [
+        own
+        for at, own in enumerate(columns)
+        if any(own) and not ((own[0] or at < layout.axis) and _INDEX.fullmatch(name_key(own[0])))
+    ]
+    return _from_rows(path, [NAME, *headings], columns, unit)
 
 
 def read_rows(path: Path, lines: list[str], delimiter: str) -> Rows:
@@ -123,7 +151,7 @@ def read_rows(path: Path, lines: list[str], delimiter: str) -> Rows:
 
 def plot_spectra(path: Path, text: str) -> Spectra:
     """ENVI ends each name with a colour or a number, after two tildes."""
-    names = re.findall(r"(?mi)^[ \t]*Column \d+:(.*)", text)
+    names = re.findall(r"(?mi)^[ \t]*Column\s\d+:(.*)", text)
     header = [name.partition("~~")[0].strip() for name in names]
     rows = [line.split() for line in text.splitlines() if re.match(r"\s*[-+.,]?\d", line)]
     if len(header) < 2 or not rows or {*map(len, rows)} != {len(header)}:
@@ -158,13 +186,17 @@ def _from_rows(path: Path, header: list[str], rows: Rows, unit: str) -> Spectra:
     if any(_NUMBER.sub("#", name_key(cell)) == form for cell in others):
         odd = header[last if last < len(header) else first - 1]
         raise BandwiseError(f"{path} has {odd[:40]!r} amid its wavelengths. Correct or remove it.")
-    headings = [_NUMBER.findall(cell)[-1] for cell in header[first:last]]
-    numbers = _numbers(path, [headings], ["the wavelengths"])[0]
+    numbers = _heading_numbers(path, header[first:last])
     if len(np.unique(numbers)) <= len(numbers) / 2:
         raise BandwiseError(
             f"{path} repeats its wavelengths. Give each spectrum a row or a column of its own."
         )
     counts_bands = numbers.max() < 300 and not (numbers % 1).any()
+    if not counts_bands and numbers.max() > 200 * numbers[numbers > 0].min():
+        raise BandwiseError(
+            f"The wavelengths of {path} run from {numbers.min():g} to {numbers.max():g}. Write "
+            "them all in one unit, with no mark between thousands."
+        )
     stated = _UNIT.search(unit.lower())
     centres = None if counts_bands else in_nanometres(numbers, stated and stated[0])
 
@@ -178,7 +210,7 @@ def _from_rows(path: Path, header: list[str], rows: Rows, unit: str) -> Spectra:
 
 def _numbers(path: Path, rows: Rows, names: list[str]) -> Floats:
     """One decimal mark holds for them all. The other may only part thousands."""
-    tidy = str.maketrans({"\N{MINUS SIGN}": "-"} | dict.fromkeys(" %'\xa0\u202f\u2019"))
+    tidy = str.maketrans({"\N{MINUS SIGN}": "-"} | dict.fromkeys(" %\xa0"))
     rows = [[cell.translate(tidy).lower() for cell in row] for row in rows]
     filled = [cell for row in rows for cell in row if cell not in _BLANKS]
     commas = [cell for cell in filled if "," in cell]

@@ -10,11 +10,12 @@ from bandwise.data.training_set import TrainingSet
 from bandwise.features.brightness import Shapes
 from bandwise.features.landmarks import kernel
 from bandwise.features.projection import Projection, principal_axes
-from bandwise.models.auto.base_models import BaseModel
+from bandwise.models.auto.base_models import PIXELS, BaseModel
 from bandwise.models.auto.blend import Blend
 from bandwise.models.auto.classifier import AutoClassifier, Member
 from bandwise.models.auto.tile import NEIGHBOURS
 from bandwise.models.auto.tuning import LANDMARKS
+from bandwise.parallel import chunks
 
 _COMPONENTS = 24
 _WHITENING = 0.25
@@ -22,7 +23,7 @@ _WHITENING = 0.25
 _RATE = 2.5
 """The mean squared distance between two mixtures, in the kernel's units."""
 _PENALTY = 0.3
-_LANDMARKS_PER_CLASS = 4
+_LANDMARKS_PER_CLASS = 2
 """At least, for a library of very many classes."""
 
 
@@ -43,10 +44,13 @@ def fit_mixtures(data: TrainingSet) -> AutoClassifier:
     # The mixtures are in random order already, after one of each class.
     points, classes = projection(spectra)[:, None], len(labels.legend)
     landmarks = points[: max(LANDMARKS, _LANDMARKS_PER_CLASS * classes)].copy()
-    block = kernel(points, landmarks).astype(np.float64)
-    ridge = _PENALTY * (block[: len(landmarks)] + 1e-3 * np.eye(len(landmarks)))
-    wanted = labels.targets[:, None] == np.arange(classes)
-    coefficients = solve(block.T @ block + ridge, block.T @ wanted, assume_a="pos")
+    gram = _PENALTY * (kernel(landmarks, landmarks) + 1e-3 * np.eye(len(landmarks)))
+    right, targets = np.zeros((len(landmarks), classes)), labels.targets
+    for part in chunks(len(points), PIXELS):
+        block = kernel(points[part], landmarks).astype(np.float64)
+        gram += block.T @ block
+        right += block.T @ (targets[part, None] == np.arange(classes))
+    coefficients = solve(gram, right, assume_a="pos")
 
     width = projection.features
     model = BaseModel(
