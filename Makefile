@@ -29,7 +29,7 @@ LOWEST := $(BIN)/uv pip install --quiet --python .venv-lowest
 test-lowest: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
-	$(LOWEST) --resolution lowest-direct --editable ".[cluster,text,xarray]"
+	$(LOWEST) --resolution lowest-direct --editable ".[cluster,label,text,xarray]"
 	$(LOWEST) geopandas hypothesis playwright pytest pytest-xdist spectral statsmodels
 	.venv-lowest/bin/pytest --numprocesses auto --ignore tests/workflows/test_export.py -k "not export"
 	$(LOWEST) --resolution lowest-direct --editable ".[onnx]"
@@ -39,7 +39,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv --upgrade-deps .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(INSTALL) ".[label]"
 	touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python

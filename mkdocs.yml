@@ -11,6 +11,7 @@ nav:
   - Guides:
       - first-map.md
       - report.md
+      - labelling.md
       - survey.md
       - laboratory.md
       - next-flight.md

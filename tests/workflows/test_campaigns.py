@@ -153,6 +153,8 @@ def test_a_study_is_calibrated_masked_and_held_out_by_specimen(laboratory):
     assert (metrics["split"]["kind"], metrics["test_groups"]) == ("cubes", 8)
     assert metrics["overall_accuracy"] > 0.95
     assert metrics["calibrated"]
+    held_out = read_table(result.folder / "held-out.csv")
+    assert sorted(row["group"] for row in held_out) == [f"apple {n}" for n in range(8)]
     assert "Masked the background" in " ".join(metrics["notes"])
     assert not (result.folder / "map.tif").exists()
     for name, inside in outlines.items():

@@ -1,1 +1,1 @@
-"""The labelling page. Only `server`, `page` and `panels` know of a browser."""
+"""The labelling page. Start at `session`, which holds its parts."""

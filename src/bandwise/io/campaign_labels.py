@@ -123,9 +123,15 @@ def training_set(scene: Scene, members: Sequence[Member], parts: Parts) -> Train
         return TrainingSet(scene, parts[members[0]])
     labels = stacked(scene, [parts.get(member) for member in members])
     labels = replace(labels, audit=_audit(parts))
-    if any(member.entry.group or member.entry.class_name for member in members):
+    if by_specimen := any(member.entry.group or member.entry.class_name for member in members):
         labels = replace(labels, groups=_by_specimen(scene, members, labels), named_groups=True)
-    return TrainingSet(scene, labels).with_ground_joined()
+    data = TrainingSet(scene, labels).with_ground_joined()
+    if not by_specimen:
+        return data
+    firsts = np.unique(data.labels.groups, return_index=True)[1]
+    owners = (members[number] for number in scene.cube_numbers(labels.rows[firsts]))
+    names = tuple(member.entry.group or member.name for member in owners)
+    return replace(data, labels=replace(data.labels, group_names=names))
 
 
 def _by_specimen(scene: Scene, members: Sequence[Member], labels: Labels) -> Integers:
