@@ -25,6 +25,11 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
+def expanded(path: PathLike) -> Path:
+    """With a leading ~ as the home folder. A name such as ~copy.tif, which is no user's, stays."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], *, overwrite: bool) -> None:
     """Refuse, before any work, outputs that would destroy something or cannot be written."""
     outputs = list(outputs)

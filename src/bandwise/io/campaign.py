@@ -9,6 +9,7 @@ from typing import Any
 from bandwise.data.bands import Exclude
 from bandwise.data.cube import Cube
 from bandwise.errors import BandwiseError
+from bandwise.files import expanded
 from bandwise.io.captures import is_none
 from bandwise.io.cubes.axes import Axes
 from bandwise.io.labels.memory import LabelMemoryError
@@ -162,7 +163,7 @@ def _entries(items: list[Any], *, repeats: bool) -> list[Entry]:
     listed: list[Entry] = []
     for number, item in enumerate(items, 1):
         if is_manifest(item):
-            listed += read_manifest(Path(item).expanduser())
+            listed += read_manifest(expanded(item))
         elif isinstance(item, str | os.PathLike):
             listed.append(Entry(os.fspath(item), os.fspath(item)))
         else:

@@ -9,6 +9,7 @@ from typing import Any
 
 from bandwise.data.matching import listed, name_key
 from bandwise.errors import BandwiseError
+from bandwise.files import expanded
 from bandwise.io.cubes.formats import is_address
 from bandwise.io.labels.point_tables import read_text
 from bandwise.progress import log
@@ -130,7 +131,7 @@ def _cell(key: str, text: str, folder: Path) -> str:
         return text
     if text.lower() in _KEYWORDS.get(key, ()):
         return text.lower()
-    path = folder / Path(text.strip('"').replace("\\", "/")).expanduser()
+    path = folder / expanded(text.strip('"').replace("\\", "/"))
     if not path.exists():
         # On Windows and macOS, where it may have been typed, letter case is no matter.
         typed, path = path, Path(path.anchor)

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from bandwise.errors import BandwiseError
+from bandwise.files import expanded
 from bandwise.io.captures import counts_of, is_reference
 from bandwise.io.manifest import Entry
 
@@ -31,7 +32,7 @@ def expand(entries: Iterable[Entry], *, repeats: bool = False) -> list[Entry]:
             and not _is_url(entry.cube)
             and not Path(entry.cube).exists()
         ):
-            matches = sorted(glob.glob(str(Path(entry.cube).expanduser()), recursive=True))  # noqa: PTH207
+            matches = sorted(glob.glob(str(expanded(entry.cube)), recursive=True))  # noqa: PTH207
         found += [replace(entry, cube=match, title=match) for match in matches] or [entry]
     places = [
         Path(e.cube).resolve() if isinstance(e.cube, str) and not _is_url(e.cube) else None

@@ -13,6 +13,7 @@ from bandwise.data.cube import Cube
 from bandwise.data.source import Source
 from bandwise.data.specimens import find_background, without_background
 from bandwise.errors import BandwiseError
+from bandwise.files import expanded
 from bandwise.io.captures import capture_in, is_none, with_references
 from bandwise.io.cubes.axes import Axes
 from bandwise.io.cubes.formats import is_address, open_address, open_file
@@ -39,7 +40,7 @@ def _open(source: Any, variable: str | None, axes: Axes, counts: bool) -> Cube:
     elif is_address(name):
         opened = open_address(name, variable, axes)
     else:
-        path = Path(name).expanduser()
+        path = expanded(name)
         capture = capture_in(path, counts=counts) if path.is_dir() else None
         opened, name = open_file(capture or path, variable, axes), str(path.absolute())
         opened = replace(opened, name=str(path)) if capture else opened
@@ -88,7 +89,7 @@ def _changed(cube: Cube, source: Source, **options: Any) -> Cube:
             continue
         if isinstance(value, str | os.PathLike):
             kept = is_none(value) or is_address(str(value))
-            value = value if kept else str(Path(value).expanduser().absolute())
+            value = value if kept else str(expanded(value).absolute())
         # Of two masks, only the last would be applied again.
         twice = key == "mask" and not is_none(origin.get(key, "none"))
         written = isinstance(value, str | dict) or key == "exclude"

@@ -14,6 +14,7 @@ from bandwise.data.fingerprint import fingerprint
 from bandwise.data.labels import Labels
 from bandwise.data.statistics import statistics
 from bandwise.errors import BandwiseError
+from bandwise.files import expanded
 from bandwise.io.datasets import find_dataset
 from bandwise.io.open_cube import open_cube
 from bandwise.io.read_labels import pair_labels, read_labels
@@ -45,7 +46,7 @@ def anchored(scene: SceneEntry, folder: Path) -> SceneEntry:
     """With its relative paths taken from `folder`."""
 
     def place(source: str) -> str:
-        path = folder / Path(source).expanduser()
+        path = folder / expanded(source)
         if not source.isprintable():
             raise BandwiseError(
                 f"The path {source!r} holds a control character: between double quotes, a "

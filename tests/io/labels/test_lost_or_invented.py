@@ -283,7 +283,7 @@ def test_a_map_as_a_data_array(tmp_path):
     assert bandwise.tabulate(result) == bandwise.tabulate(mapped)
 
 
-@pytest.mark.parametrize("row", ["a.tif,a\0.npy,", "a\0.tif,,", "a.tif,,/"])
+@pytest.mark.parametrize("row", ["a.tif,a\0.npy,", "a\0.tif,,", "a.tif,,/", "~a.tif,,"])
 def test_cells_of_a_manifest_that_name_no_file(tmp_path, row):
     write_raster(tmp_path / "a.tif", noise((6, 20, 30)))
     (path := tmp_path / "cubes.csv").write_text(f"cube,labels,mask\n{row}\n")
