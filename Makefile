@@ -30,7 +30,7 @@ test-lowest: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
 	$(LOWEST) --resolution lowest-direct --editable ".[cluster,label,text,xarray]"
-	$(LOWEST) geopandas hypothesis playwright pytest pytest-xdist spectral statsmodels
+	$(LOWEST) geopandas hypothesis markdown playwright pytest pytest-xdist spectral statsmodels
 	.venv-lowest/bin/pytest --numprocesses auto --ignore tests/workflows/test_export.py -k "not export"
 	$(LOWEST) --resolution lowest-direct --editable ".[onnx]"
 	.venv-lowest/bin/pytest -k export
