@@ -14,6 +14,7 @@ nav:
       - labelling.md
       - survey.md
       - laboratory.md
+      - library.md
       - next-flight.md
       - accuracy.md
       - areas.md

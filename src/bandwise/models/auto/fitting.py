@@ -49,7 +49,8 @@ class AutoSettings(Settings):
 
 def fit(data: TrainingSet, settings: AutoSettings, options: FitOptions) -> Fit:
     if data.library:
-        return Fit(fit_mixtures(data), settings.model_dump())
+        note = f"The model was fitted on {len(data.labels):,} random mixtures of the library."
+        return Fit(fit_mixtures(data), settings.model_dump(), {"notes": [note]})
     scene, given, seed = data.scene, data.labels, options.seed
     basis = scene_features(scene).basis
 

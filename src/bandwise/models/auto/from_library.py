@@ -14,7 +14,7 @@ from bandwise.models.auto.base_models import PIXELS, BaseModel
 from bandwise.models.auto.blend import Blend
 from bandwise.models.auto.classifier import AutoClassifier, Member
 from bandwise.models.auto.tile import NEIGHBOURS
-from bandwise.models.auto.tuning import LANDMARKS
+from bandwise.models.auto.tuning import LANDMARKS, USUAL_SHARPNESS
 from bandwise.parallel import chunks
 
 _COMPONENTS = 24
@@ -59,6 +59,7 @@ def fit_mixtures(data: TrainingSet) -> AutoClassifier:
         landmarks,
         coefficients.astype(np.float32, order="C"),
     )
-    blend = Blend(np.ones((2, 1, 1)), np.zeros(len(NEIGHBOURS)), np.array([1.0, 2.0]), np.ones(2))
+    gate, sharpness = np.array([1.0, 2.0]), np.full(2, USUAL_SHARPNESS)
+    blend = Blend(np.ones((2, 1, 1)), np.zeros(len(NEIGHBOURS)), gate, sharpness)
     member = Member(model, (0, width), (0,))
     return AutoClassifier(shapes, projection, 1.0, [member], (0.0,), blend, None, None, None)
