@@ -62,6 +62,22 @@ def as_if_killed(folder):
     (folder / "study.json").write_text(json.dumps(manifest), encoding="utf-8")
 
 
+def keep_first_split_rule(monkeypatch):
+    """The first release joined groups within a measured gap, as a given gap still does."""
+    split = trials._split
+    description = (
+        "Whole groups of labels are held out in turn: 8 groups in 2 folds. Groups of one class "
+        "count as one if they lie within a gap of 5 pixels (the spectra stay correlated over 4)."
+    )
+
+    def first(scene, entry, gap, seed):
+        if gap is not None or not str(entry.rule).startswith("spatial"):
+            return split(scene, entry, gap, seed)
+        return replace(split(scene, entry, 5, seed), description=description)
+
+    monkeypatch.setattr(trials, "_split", first)
+
+
 def change_split_rule(monkeypatch):
     split = trials._split
 
@@ -107,6 +123,10 @@ def test_format_1_gives_the_same_tables_and_figures_under_other_models(old, monk
 
 @pytest.mark.usefixtures("undrawn")
 class TestFormat1:
+    @pytest.fixture(autouse=True)
+    def first_rule(self, monkeypatch):
+        keep_first_split_rule(monkeypatch)
+
     def test_a_killed_study_reports_the_runs_that_it_finished(self, old):
         expected = rows(old / "results.csv")
         as_if_killed(old)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, expit, logit
+from scipy.special import expit, logit
 
 from bandwise.arrays import Floats, Mask
 from bandwise.assess.assessment import Assessment
@@ -31,8 +31,10 @@ _PRIOR_FIELDS = 20
 """The held-out fields that count for as much as those shifts."""
 _LEAST_FIELDS = 2
 """Of each class, that do not count. Holding out one of so few says little of a model on all."""
-_GROUP_VARIANCE, _FAR_VARIANCE, _LEAST_VARIANCE = 0.6, 0.08, 0.002
+_GROUP_VARIANCE, _FAR_VARIANCE, _LEAST_VARIANCE = 0.8, 0.08, 0.003
 """Of the estimate, as shares of p (1 - p): over the groups, for a map wholly far, and always."""
+_MOST_DEVIATION = 1.2
+"""In log-odds, which that variance would overstate for a map that is all but certain."""
 _SUREST = 0.999
 
 
@@ -140,9 +142,8 @@ def estimate_map_accuracy(
     spread = max(accuracy * (1 - accuracy), 1e-6)
     by_window = np.bincount(sample.windows, weights * (expected - accuracy))
     variance += _LEAST_VARIANCE + (1 - sample.window_share) * float(by_window @ by_window) / spread
-    # Jeffreys's interval, for the number of trials that has this variance.
-    right, wrong = accuracy / variance + 0.5, (1 - accuracy) / variance + 0.5
-    low, high = betaincinv(right, wrong, [0.025, 0.975]).tolist()
+    margin = 1.96 * min(np.sqrt(variance / spread), _MOST_DEVIATION)
+    low, high = expit(_log_odds(np.array(accuracy)) + np.array([-margin, margin])).tolist()
     return MapAccuracy(expected, accuracy, [min(low, accuracy), max(high, accuracy)])
 
 

@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from bandwise.arrays import Floats, Integers
 from bandwise.assess.draws import thin
 from bandwise.assess.ground import tree_of
+from bandwise.assess.metrics import positions_in
 from bandwise.data.labels import Labels
 from bandwise.data.scene import SPACING
 
@@ -50,6 +51,10 @@ class Reach:
 
         groups = np.unique(labels.groups[asked], return_inverse=True)[1]
         counts, to_others = 1 / np.bincount(groups)[groups], to_others[asked]
+        # A class counts as on the map. Rare ones get more than their share of labels, so closer.
+        targets, legend = labels.targets[asked], labels.legend
+        mapped = np.bincount(positions_in(legend, ids), weights, len(legend)) + weights.mean()
+        counts *= mapped[targets] / np.bincount(targets, counts)[targets]
         paired = np.isfinite(to_others)
         if not paired.any():
             return cls(_ranks(to_labels, to_labels, weights), _LONE_GROUP)
