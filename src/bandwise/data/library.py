@@ -56,7 +56,7 @@ def resampled(
 ) -> tuple[Library, BandSet]:
     """The library on those of a cube's bands that it covers, and those bands."""
     used, theirs, ours = np.array(bands.used), bands.wavelengths_nm, library.wavelengths_nm
-    live = np.isfinite(library.spectra).all(axis=0) & library.spectra.any(axis=0)
+    live = np.asarray(np.isfinite(library.spectra).all(axis=0) & library.spectra.any(axis=0))
     same_count = len(live) == bands.count
     if theirs is None or ours is None:
         silent = library.name if ours is None else cube

@@ -100,6 +100,7 @@ def _class_means(data: TrainingSet, seed: int) -> Floats:
 
 def _fit(data: TrainingSet, settings: SamSettings, options: FitOptions) -> Fit:
     """The references are the spectra of a library, or else the mean of each class."""
+    references: Floats
     if library := data.library:
         references = library.spectra[np.argsort(library.ids, kind="stable")].astype(np.float64)
         counts = np.unique(library.ids, return_counts=True)[1]

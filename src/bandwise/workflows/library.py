@@ -78,10 +78,10 @@ def library_figures(assessment: Assessment, data: TrainingSet, folder: Path) -> 
     # No training pixel has a position.
     control = {"position_only_accuracy": None}
     description = _NO_ESTIMATE if verdicts else _NOT_ASSESSED
-    estimate = {"pixels": 0, "mean_confidence": None, "far_share": 0.0, "classes": []}
+    estimate = {"pixels": 0, "mean_confidence": None, "far_share": 0.0}
     return {
         "map_accuracy": None,
-        "map_estimate": estimate | {"description": description},
+        "map_estimate": {**estimate, "description": description, "classes": []},
         "label_next": [],
         **figures,
         **control,
