@@ -1,5 +1,6 @@
 """The error that a user's mistake raises, and the wording that its messages share."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib import import_module
@@ -10,8 +11,16 @@ class BandwiseError(ValueError):
     """A problem that the user can mend. The message names the file, the cause and the remedy."""
 
 
+class RunError(BandwiseError):
+    """A problem of the whole run. Skipping the cube that met it would only hide it."""
+
+
 class OffImageError(BandwiseError):
     """None of a file's labels lies on an image's data. In a campaign, that is no mistake."""
+
+
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> BandwiseError:

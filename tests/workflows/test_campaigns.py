@@ -1,5 +1,6 @@
 """Surveys and laboratory studies, from their files to their maps and tables."""
 
+import errno
 import json
 
 import geopandas
@@ -117,6 +118,23 @@ def test_scattered_plots_get_no_mosaic_and_shared_ground_counts_once(tmp_path):
     )
     assert sum(own["pixels"] for own in result.metrics["areas"]["classes"]) == IDS.size
     assert not (result.folder / "map.tif").exists()
+
+
+def test_a_full_disk_stops_a_mosaic_and_skips_no_line(survey, tmp_path, monkeypatch):
+    def full(store, tile, values):
+        if store.grid.columns == 36:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(TileStore, "write", full)
+    lines = [survey.folder.parent / f"{name}.tif" for name in "ac"]
+    with pytest.raises(BandwiseError, match="free some disk space"):
+        bandwise.predict(survey.model, lines, tmp_path / "all.tif", mosaic=True)
+
+
+def test_an_arbitrary_grid_on_every_capture_is_no_place(tmp_path):
+    stamp = {"map_info": ["Arbitrary", 1, 1, 0, 0, 1, 1]}
+    cubes = [write_envi(tmp_path / f"{n}.img", VALUES + n, **stamp) for n in range(2)]
+    assert bandwise.info(cubes, [IDS, IDS.copy()])["labels"]["groups"] == 2 * 32
 
 
 def test_info_describes_every_cube(survey, cli):

@@ -55,5 +55,4 @@ def is_stamped(grid: Grid) -> bool:
     """Whether a grid only counts pixels from a corner, as laboratory software writes one."""
     if grid.transform is None or not (grid.crs is None or grid.crs.startswith(("LOCAL_CS", "ENG"))):
         return False
-    a, b, c, d, e, f = map(abs, grid.transform[:6])
-    return (a, b, d, e) == (1, 0, 0, 1) and c <= 1 and (f <= 1 or f == grid.rows)
+    return tuple(map(abs, grid.transform[:6])) == (1, 0, 0, 0, 1, 0)

@@ -8,11 +8,10 @@ from typing import Any
 
 from bandwise.data.bands import Exclude
 from bandwise.data.cube import Cube
-from bandwise.errors import BandwiseError
+from bandwise.errors import BandwiseError, RunError, is_disk_full
 from bandwise.files import expanded
 from bandwise.io.captures import is_none
 from bandwise.io.cubes.axes import Axes
-from bandwise.io.labels.memory import LabelMemoryError
 from bandwise.io.manifest import Entry, is_manifest, read_manifest
 from bandwise.io.names import distinct_stems, expand
 from bandwise.io.open_cube import open_cube
@@ -134,14 +133,12 @@ class Campaign:
             for member in todo:
                 try:
                     work(member)
-                except LabelMemoryError:
-                    raise
                 except (BandwiseError, OSError) as error:
                     self.skip(member, error)
                 advance(1)
 
     def skip(self, member: Member, error: Exception) -> None:
-        if not self.several:
+        if not self.several or isinstance(error, RunError) or is_disk_full(error):
             raise error
         member.error = str(error)
         if not self.usable:

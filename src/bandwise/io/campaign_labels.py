@@ -23,7 +23,6 @@ from bandwise.io.campaign import Campaign, Member
 from bandwise.io.datasets import Dataset, find_dataset
 from bandwise.io.labels.class_field import Column, read_classes
 from bandwise.io.labels.features import Features
-from bandwise.io.labels.memory import LabelMemoryError
 from bandwise.io.read_labels import read_labels_over
 
 _SQUARE = 64
@@ -52,7 +51,7 @@ def drawn_labels(campaign: Campaign, sources: Mapping[Member, Any], room: float)
         try:
             found = read_labels_over(sources[members[0]], cubes, room=room, **options)
         except (BandwiseError, OSError) as error:
-            if len(members) > 1 or len(sharing) == 1 or isinstance(error, LabelMemoryError):
+            if len(members) > 1 or len(sharing) == 1:
                 raise
             campaign.skip(members[0], error)
             continue

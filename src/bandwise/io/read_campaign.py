@@ -95,6 +95,11 @@ def _open_members(campaign: Campaign) -> BandSet:
         member.cube.bands  # noqa: B018  (a blank cube is found here)
 
     campaign.each("Opening", open_one)
+    if campaign.several and all(is_stamped(member.cube.grid) for member in campaign.usable):
+        # Taken at their word, all these captures would show the same ground.
+        for member in campaign.usable:
+            source = replace(member.cube.source, transform=None, crs=None)
+            member.opened = replace(member.cube, source=source)
     _require_one_kind(campaign)
     cubes = [member.cube for member in campaign.usable]
     bands, lost = common_bands(cubes)
@@ -112,11 +117,11 @@ def _require_one_kind(campaign: Campaign) -> None:
         return
     counts = [member for member in members if (member.cube.bands.level or 0) > LARGEST_REFLECTANCE]
     counts = [member for member in counts if not member.cube.source.references]
-    remedy = "Give it references too, or pass --white none for the counts of all."
+    remedy = "Give references for all, or pass --white none for the counts of all."
     if len(counts) > len(calibrated):
         raise BandwiseError(
             f"{calibrated[0].entry.title} has a white reference, and {len(counts):,} cubes such as "
-            f"{counts[0].entry.title} have none. {remedy.replace(' it ', ' them ')}"
+            f"{counts[0].entry.title} have none. {remedy}"
         )
     for member in counts:
         cause = f"{member.cube.name} has no white reference, and the other cubes have. {remedy}"
@@ -139,12 +144,7 @@ def read_members(campaign: Campaign, test_labels: Any = None, room: float = math
     tests = {}
     if test_labels is not None:
         tests = drawn_labels(campaign, dict.fromkeys(campaign.usable, test_labels), room)
-    usable = campaign.usable
-    if campaign.several and all(is_stamped(member.cube.grid) for member in usable):
-        for member in usable:
-            source = replace(member.cube.source, transform=None, crs=None)
-            member.opened = replace(member.cube, source=source)
-    parts = {member: parts[member] for member in usable if member in parts}
+    parts = {member: parts[member] for member in campaign.usable if member in parts}
     return Members(
         campaign, bands, parts, tests, classes, len(parts) > 1 and parts.keys() <= whole.keys()
     )
@@ -184,13 +184,10 @@ def _mask_background(
                 del parts[member]
 
     campaign.each("Masking", mask, members)
-    why = (
-        ""
-        if asked
-        else ", since cubes of different classes have one plain spectrum along their borders"
-    )
+    why = ", since cubes of different classes have one plain spectrum along their borders"
     campaign.note(
-        f"Masked the background{why}. The model keeps this mask; --mask none leaves it out."
+        f"Masked the background{'' if asked else why}. The model keeps this mask; to do without "
+        "it, pass --mask none."
     )
 
 
@@ -210,12 +207,10 @@ def _labelled_spectra(parts: Parts, bands: BandSet) -> list[Floats]:
 def _label_whole_cubes(campaign: Campaign, whole: dict[Member, LabelClass], parts: Parts) -> None:
     members = [member for member in whole if member.error is None]
     legend = Legend(tuple(sorted({whole[m] for m in members}, key=lambda entry: entry.id)))
-    most, name = (
-        _WHOLE_CUBE_LABELS // max(len(members), 1),
-        "".join(map(str, campaign.manifests[:1])),
-    )
+    most = _WHOLE_CUBE_LABELS // max(len(members), 1)
 
     def label(member: Member) -> None:
+        name = str(campaign.manifests[0])
         parts[member] = campaign_labels.whole_cube_labels(
             member.cube, whole[member], legend, most, name
         )
@@ -228,12 +223,10 @@ def _off_training_ground(data: TrainingSet, test: Labels) -> Labels:
     both = data.labels.plus(test)
     if not (pairs := data.same_ground(both)).size:
         return test
-    places, trains = (
-        joined_groups(np.arange(len(both)), *pairs),
-        np.isin(both.flat, data.labels.flat),
-    )
+    places = joined_groups(np.arange(len(both)), *pairs)
+    trains = np.isin(both.flat, data.labels.flat)
     shared = np.isin(places[~trains], places[trains])
     if shared.all():
         raise BandwiseError(f"All the ground of {test.name} trains the model in another cube.")
-    notes = [f"Left out {shared.sum():,} test pixels whose ground trains in another cube."]
-    return replace(test.take(~shared), audit=test.audit.plus(*notes[: int(shared.any())]))
+    note = f"Left out {shared.sum():,} test pixels whose ground trains in another cube."
+    return replace(test.take(~shared), audit=test.audit.plus(note)) if shared.any() else test

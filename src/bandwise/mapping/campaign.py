@@ -113,6 +113,11 @@ class CampaignMaps:
     covering: list[Path]
     """Maps that together show all the ground, and each place once. Some may be scratch files."""
 
+    @property
+    def unknown_share(self) -> float:
+        summaries = self.summaries.values()
+        return sum(own.unknown for own in summaries) / max(sum(own.valid for own in summaries), 1)
+
 
 def map_campaign(
     campaign: Campaign,

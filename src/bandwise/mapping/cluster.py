@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
-from bandwise.errors import BandwiseError, import_extra
+from bandwise.errors import RunError, import_extra
 from bandwise.parallel import thread_count
 from bandwise.progress import log
 
@@ -42,7 +42,7 @@ def connect(address: str) -> Iterator["Client"]:
         try:
             client = distributed.Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise BandwiseError(
+            raise RunError(
                 f"Cannot reach a Dask scheduler at {address} ({error}). Start one with "
                 "`dask scheduler` and give its address, or pass --scheduler local."
             ) from error
@@ -86,12 +86,12 @@ def bounded(
                 future.release()
                 yield flying.pop(future), result
     except KilledWorker as error:
-        raise BandwiseError(
+        raise RunError(
             "One task ended several Dask workers in turn, most likely for want of memory. Lower "
             "--memory or give the workers more, then run the same command to continue."
         ) from error
     except FutureCancelledError as error:
-        raise BandwiseError(
+        raise RunError(
             "The connection to the Dask scheduler was lost. Run the same command to continue."
         ) from error
     finally:

@@ -13,7 +13,7 @@ from distributed import Client, Future, WorkerPlugin, get_worker
 from bandwise.data.cube import Cube
 from bandwise.data.fingerprint import fingerprint
 from bandwise.data.grid import Window
-from bandwise.errors import BandwiseError
+from bandwise.errors import BandwiseError, RunError
 from bandwise.io.open_cube import open_cube
 from bandwise.mapping.cluster import bounded, connect
 from bandwise.mapping.engine import Mapped, Step, Tiles, map_steps, pending_steps
@@ -64,7 +64,7 @@ def _map_region(
     try:
         cube, fitted = adaptation.apply(*plugin.open(origin, expected))
     except BandwiseError as error:
-        raise BandwiseError(
+        raise RunError(
             f"A Dask worker could not start. {error} Workers need the same files at the same paths."
         ) from error
     return list(

@@ -1,6 +1,5 @@
 """The hidden folder beside an output, which holds its lock and its unfinished work."""
 
-import errno
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,11 +8,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from bandwise.errors import BandwiseError
+from bandwise.errors import BandwiseError, is_disk_full
 from bandwise.files import recover
 from bandwise.progress import log
-
-_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ def workspace(output: Path) -> Iterator[Workspace]:
         work.staged.mkdir()
         yield work
     except OSError as error:
-        if error.errno not in _NO_SPACE:
+        if not is_disk_full(error):
             raise
         raise BandwiseError(
             f"Cannot write {output}: {error.strerror}. The finished tiles are kept: "

@@ -2,45 +2,38 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from bandwise.assess.area import MappedAreas, mapped_areas
 from bandwise.assess.cube_split import CubeSplit
 from bandwise.assess.folds import Folds
-from bandwise.assess.splits import GivenSplit, parse_split
+from bandwise.assess.splits import GivenSplit, Split, parse_split
 from bandwise.errors import BandwiseError
 from bandwise.features.preparation import Prepare
 from bandwise.files import PathLike, check_outputs, publish
 from bandwise.io.campaign import Campaign, Member, ReadOptions
 from bandwise.io.campaign_labels import dataset_of
 from bandwise.io.class_map import open_map
+from bandwise.io.read_campaign import Labelled
 from bandwise.mapping.campaign import Mapper, check_scheduler, map_campaign
-from bandwise.mapping.formats import files_of
 from bandwise.mapping.memory import parse_memory
-from bandwise.mapping.mosaic_grid import natural_mosaic
 from bandwise.mapping.output_plan import CUBE_TABLE
-from bandwise.mapping.sparse import write_sparse
-from bandwise.mapping.to_files import Outputs
 from bandwise.mapping.workspace import workspace
 from bandwise.models.estimator import Estimator
 from bandwise.models.file import save_model
+from bandwise.models.fitted import FittedModel
 from bandwise.models.importance import wavelength_importance
 from bandwise.models.plugins import load_plugins
 from bandwise.models.registry import DEFAULT_MODEL
 from bandwise.progress import log, timed
-from bandwise.report.classification import SPLIT_LEGEND, write_report
-from bandwise.workflows import cube_table, library, preparation
+from bandwise.report.classification import write_report
+from bandwise.workflows import cube_table, library, preparation, result_folder
 from bandwise.workflows.assessing import accuracy_figures, assess_and_fit
 from bandwise.workflows.model import Model
 from bandwise.workflows.provenance import python_call, versions
 from bandwise.workflows.result import Result
-
-_FILES = ("model.safetensors", "metrics.json", "report.html", "held-out.csv")
 
 
 def classify(
@@ -79,12 +72,13 @@ def classify(
     estimator = Estimator.named(model, settings or {}, prepare=prepare, seed=seed, device=device)
     if split is not None and test_labels is not None:
         raise BandwiseError("--test-labels and --split both choose the test pixels. Give one.")
-    splitter, budget = parse_split(split or "spatial", gap), parse_memory(memory)
+    splitter = parse_split(split or "spatial", gap)
+    budget = parse_memory(memory)
     folder, timings = Path(out), dict[str, float]()
 
     with timed(timings, "reading"):
         campaign = Campaign.of(cube, labels, ReadOptions(**reading))
-        replaced = _files_replaced(folder, campaign, probabilities)
+        replaced = result_folder.files_replaced(folder, campaign, probabilities)
         check_outputs(replaced, campaign.files, overwrite=overwrite)
         labelled, estimator = preparation.prepare(
             campaign, estimator, budget, test_labels, takes_library=True
@@ -95,20 +89,7 @@ def classify(
         check_scheduler(scheduler, campaign)
 
     with timed(timings, "splitting"):
-        if data.library and split is not None:
-            raise BandwiseError(
-                "--split holds out labelled pixels, and a spectral library has none. To assess "
-                "the map, give --test-labels."
-            )
-        if test:
-            splitter = GivenSplit(test, gap=gap)
-        elif split is None and labelled.class_per_cube:
-            splitter = CubeSplit()
-        if data.library:
-            dealt = library.library_folds(data, test, gap)
-        else:
-            dealt = splitter.divide(data, estimator.options.seed)
-            log.info(dealt.description)
+        dealt = _divide(labelled, splitter, estimator.options.seed, asked=split is not None)
         folds = dealt if estimator.spec.quick else replace(dealt, masks=dealt.masks[:1])
 
     with workspace(folder / "map.tif") as work:
@@ -117,13 +98,8 @@ def classify(
             assessed = library.fit_and_test(data, estimator, folds, timings)
         else:
             assessed = assess_and_fit(data, estimator, folds, work.folder, timings)
-        fitted, grids = assessed.fitted, [member.cube.grid.ground for member in campaign.usable]
-        outputs = _cube_outputs(staged, campaign, probabilities)
-        joined = (
-            _outputs(staged, "", probabilities)
-            if campaign.several and natural_mosaic(grids)
-            else None
-        )
+        fitted = assessed.fitted
+        outputs, joined = result_folder.map_outputs(staged, campaign, probabilities)
         with (
             timed(timings, "mapping"),
             Mapper(fitted, budget, refuse=False).started(scheduler, device, plugin_files) as mapper,
@@ -133,9 +109,8 @@ def classify(
         with timed(timings, "writing"):
             save_model(fitted, staged / "model.safetensors")
             if not campaign.several and not data.library:
-                _write_split(staged / "split.tif", folds)
+                result_folder.write_split(staged / "split.tif", folds)
             areas = MappedAreas.summed([mapped_areas(open_map(path)) for path in maps.covering])
-        summaries = maps.summaries.values()
         if data.library:
             figures = library.library_figures(assessed.assessment, data, staged)
         else:
@@ -143,20 +118,9 @@ def classify(
         metrics = {
             **figures,
             "split": dealt.to_json(),
-            "model": model,
-            "settings": fitted.settings,
-            "prepare": list(fitted.prepare),
-            "calibrated": fitted.calibrated,
-            "seed": estimator.options.seed,
-            "training_pixels": fitted.training_count,
-            "details": fitted.details,
-            "wavelength_importance": wavelength_importance(fitted),
-            "cube": labelled.members[0].cube.describe(),
-            "labels": library.summary(data) if data.library else data.labels.summary(),
-            "test_labels": test.summary() if test else None,
+            **_description(fitted, labelled),
             "areas": areas.to_json(),
-            "unknown_share": sum(own.unknown for own in summaries)
-            / max(sum(own.valid for own in summaries), 1),
+            "unknown_share": maps.unknown_share,
             "mosaic": maps.overlap and maps.overlap.to_json(),
             "notes": campaign.notes,
             "probabilities_written": probabilities,
@@ -177,49 +141,43 @@ def classify(
     return Result(Model(fitted), metrics, folder)
 
 
-def _outputs(folder: Path, name: str, probabilities: bool) -> Outputs:
-    """Those of one of several cubes or, with no name, of a lone cube or a mosaic."""
-    start = folder / "maps" / f"{name}-" if name else None
-    confidence, scores = (
-        Path(f"{start}{layer}.tif") if start else folder / f"{layer}.tif"
-        for layer in ("confidence", "probabilities")
-    )
-    path = folder / "maps" / f"{name}.tif" if name else folder / "map.tif"
-    return Outputs(path, confidence, scores if probabilities else None)
+def _divide(labelled: Labelled, splitter: Split, seed: int, *, asked: bool) -> Folds:
+    """By the split that was `asked` for, or else by the one that suits the labels."""
+    data, test = labelled.data, labelled.test
+    if data.library:
+        if asked:
+            raise BandwiseError(
+                "--split holds out labelled pixels, and a spectral library has none. To assess "
+                "the map, give --test-labels."
+            )
+        return library.library_folds(data, test, splitter.gap)
+    if test:
+        splitter = GivenSplit(test, gap=splitter.gap)
+    elif labelled.class_per_cube and not asked:
+        splitter = CubeSplit()
+    folds = splitter.divide(data, seed)
+    log.info(folds.description)
+    return folds
 
 
-def _cube_outputs(folder: Path, campaign: Campaign, probabilities: bool) -> dict[Member, Outputs]:
+def _description(fitted: FittedModel, labelled: Labelled) -> dict[str, Any]:
+    """The keys of metrics.json on the model and on what it was fitted to."""
+    data, test = labelled.data, labelled.test
     return {
-        member: _outputs(folder, member.name * campaign.several, probabilities)
-        for member in campaign.members
+        "model": fitted.name,
+        "settings": fitted.settings,
+        "prepare": list(fitted.prepare),
+        "calibrated": fitted.calibrated,
+        "seed": fitted.seed,
+        "training_pixels": fitted.training_count,
+        "details": fitted.details,
+        "wavelength_importance": wavelength_importance(fitted),
+        "cube": labelled.members[0].cube.describe(),
+        "labels": library.summary(data) if data.library else data.labels.summary(),
+        "test_labels": test.summary() if test else None,
     }
-
-
-def _files_replaced(folder: Path, campaign: Campaign, probabilities: bool) -> list[Path]:
-    """With sidecars, and what an earlier run wrote beside, which would describe the wrong maps."""
-    names, tables = {"", *(member.name * campaign.several for member in campaign.members)}, []
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        earlier = json.loads((folder / "metrics.json").read_bytes())
-        probabilities |= earlier["probabilities_written"]
-        names |= {Path(row["name"]).name for row in earlier["cubes"]}
-    if len(names) > 1:
-        tables.append(folder / CUBE_TABLE)
-    rasters = [
-        file for name in sorted(names) for file in _outputs(folder, name, probabilities).files
-    ]
-    return [*rasters, *files_of(folder / "split.tif"), *tables, *(folder / name for name in _FILES)]
 
 
 def _credit(member: Member) -> str | None:
     dataset = dataset_of(member.cube)
     return f"{dataset.credit}. Terms: {dataset.terms}." if dataset else None
-
-
-def _write_split(path: Path, split: Folds) -> None:
-    flat = split.labels.flat
-    everything = np.ones(len(flat), bool)
-    bands = {
-        f"fold {number}": (flat, train + np.uint8(2) * test)
-        for number, (train, test) in enumerate(split.masks or [(everything, ~everything)], 1)
-    }
-    write_sparse(path, split.labels.grid, bands, SPLIT_LEGEND)

@@ -2,7 +2,7 @@
 
 from bandwise.data.grid import Grid
 from bandwise.data.regions import piece_size
-from bandwise.errors import BandwiseError
+from bandwise.errors import RunError
 
 # The table takes 13 to 16 bytes a label, and is copied once to leave out those on no-data.
 _BYTES_PER_LABEL = 36
@@ -10,7 +10,7 @@ _BYTES_PER_LABEL = 36
 BYTES_PER_RUN = 160
 
 
-class LabelMemoryError(BandwiseError):
+class LabelMemoryError(RunError):
     """Reading the labels needs more memory than the caller has room for."""
 
     needed: int
