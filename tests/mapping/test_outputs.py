@@ -39,7 +39,7 @@ def mapped_to(tmp_path, name, ids, transform=TRANSFORM, rejects=False, **options
     legend = Legend.of(ids, dict(zip(ids, NAMES, strict=True)))
     fitted = box_model(cube, legend, halo=1, rejects=rejects)
     outputs = Outputs(tmp_path / name)
-    summary = map_to_files(cube, fitted, outputs, tmp_path / "tiles", **SETTLED, **options)
+    summary, _ = map_to_files(cube, fitted, outputs, tmp_path / "tiles", **SETTLED, **options)
     return outputs.map, legend, map_to_arrays(cube, fitted).ids, summary
 
 
