@@ -143,3 +143,11 @@ def test_inner_folds_never_cut_a_specimen():
     labels = replace(data.labels, named_groups=True)
     grouping = group_labels(replace(data, labels=labels), labels)
     assert same_partition(grouping.pieces, data.scene.cube_numbers(labels.rows))
+
+
+def test_lines_too_many_to_read_divide_no_field(monkeypatch):
+    monkeypatch.setattr("bandwise.assess.fields._MOST_PIXELS", 100)
+    cube = bandwise.open_cube(farm())
+    data = TrainingSet.of([cube], [bandwise.read_labels(points(range(12), 20), cube)])
+    labels, _ = field_labels(data)
+    assert len({*zip(labels.groups, FIELD[labels.rows, labels.columns], strict=True)}) == PLAN.size

@@ -26,7 +26,7 @@ _CORRIDOR = 0.35
 _SAMPLE = 25
 """A group of more pixels than this may be a field's outline, and not a sample of it."""
 _MOST_PIXELS = 500_000
-"""The shortest lines are read, up to this many pixels."""
+"""The shortest lines are read, up to this many pixels. The rest are taken to cross no edge."""
 
 
 def central_pixels(groups: Integers, places: Floats) -> Integers:
@@ -48,16 +48,18 @@ def find_fields(data: TrainingSet, texture: Texture) -> Integers:
     places, targets = ground.places(labels.rows, labels.columns), labels.targets
     centres = central_pixels(groups, places)
     links = centres[_neighbours(places[centres], targets[centres])]
-    lengths = np.abs(places[links[:, 0]] - places[links[:, 1]]).max(axis=1)
-    order = np.argsort(lengths, kind="stable")
-    links = links[order[np.cumsum(lengths[order] + 2 * RUN) <= _MOST_PIXELS]]
     blocked, labelled = _labels_between(places, targets, links)
     # Whoever outlined two areas with only a seam between them saw two fields.
     cubes = ground.owners(labels.rows[links])
     outlined = (np.bincount(groups)[groups[links]] > _SAMPLE).all(axis=1)
     links = links[~blocked & ~(outlined & labelled & (cubes[:, 0] == cubes[:, 1]))]
-    if len(links):
-        links = links[_greatest_contrast(data, texture, places, links) < _EDGE]
+
+    lengths = np.abs(places[links[:, 0]] - places[links[:, 1]]).max(axis=1)
+    order = np.argsort(lengths, kind="stable")
+    read = order[np.cumsum(lengths[order] + 2 * RUN) <= _MOST_PIXELS]
+    if len(read):
+        clear = _greatest_contrast(data, texture, places, links[read]) < _EDGE
+        links = np.delete(links, read[~clear], axis=0)
     return joined_groups(groups, *links.T)
 
 

@@ -35,6 +35,8 @@ _GROUP_VARIANCE, _FAR_VARIANCE, _LEAST_VARIANCE = 0.8, 0.08, 0.003
 """Of the estimate, as shares of p (1 - p): over the groups, for a map wholly far, and always."""
 _MOST_DEVIATION = 1.2
 """In log-odds, which that variance would overstate for a map that is all but certain."""
+_FEWEST_GROUPS = 4
+"""With fewer, nothing was calibrated, and no such certainty counts."""
 _SUREST = 0.999
 
 
@@ -142,7 +144,8 @@ def estimate_map_accuracy(
     spread = max(accuracy * (1 - accuracy), 1e-6)
     by_window = np.bincount(sample.windows, weights * (expected - accuracy))
     variance += _LEAST_VARIANCE + (1 - sample.window_share) * float(by_window @ by_window) / spread
-    margin = 1.96 * min(np.sqrt(variance / spread), _MOST_DEVIATION)
+    most = _MOST_DEVIATION * max(_FEWEST_GROUPS / groups, 1)
+    margin = 1.96 * min(np.sqrt(variance / spread), most)
     low, high = expit(_log_odds(np.array(accuracy)) + np.array([-margin, margin])).tolist()
     return MapAccuracy(expected, accuracy, [min(low, accuracy), max(high, accuracy)])
 

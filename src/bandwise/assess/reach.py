@@ -62,7 +62,7 @@ class Reach:
         # Sampled ground has a mean rank of a half, and ground beyond has one of 1.
         beyond = max(2 * float(np.average(ranks, weights=weights)) - 1, 0)
         lone = counts[~paired].sum() / counts.sum()
-        return cls(ranks, float(beyond + lone * (_LONE_GROUP - beyond)))
+        return cls(ranks, round(float(beyond + lone * (_LONE_GROUP - beyond)), 4))
 
 
 def _ranks(distances: Floats, among: Floats, weights: Floats) -> Floats:

@@ -9,6 +9,7 @@ from bandwise.arrays import Floats, Integers, Mask
 from bandwise.assess.draws import draw_squares, thin
 from bandwise.assess.ground import ground_of
 from bandwise.assess.groups import deal_folds, merge_groups, shared_border
+from bandwise.data.footprints import meeting_pairs
 from bandwise.data.labels import Labels
 from bandwise.data.regions import distinct
 from bandwise.data.scene import SPACING
@@ -102,7 +103,9 @@ def _area(labels: Labels) -> float:
 
 def group_labels(data: TrainingSet, given: Labels) -> Grouping:
     """For the training set's labels, which were thinned from those `given`."""
-    labels, placed = data.labels, ground_of(data.scene).moved(data.labels)
+    labels = placed = data.labels
+    if meeting_pairs([cube.grid for cube in data.scene.cubes]):
+        placed = ground_of(data.scene).moved(labels)
     groups, scattered = _numbered(labels.groups), scatter(given)
     if not labels.named_groups and shared_border(given) > 0.5:
         # Holding out a district's roofs and not its streets would teach that it is all street.
