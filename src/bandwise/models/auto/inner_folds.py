@@ -9,7 +9,6 @@ from bandwise.arrays import Floats, Integers, Mask
 from bandwise.assess.draws import draw_squares, thin
 from bandwise.assess.ground import ground_of
 from bandwise.assess.groups import deal_folds, merge_groups, shared_border
-from bandwise.data.footprints import meeting_pairs
 from bandwise.data.labels import Labels
 from bandwise.data.regions import distinct
 from bandwise.data.scene import SPACING
@@ -103,15 +102,15 @@ def _area(labels: Labels) -> float:
 
 def group_labels(data: TrainingSet, given: Labels) -> Grouping:
     """For the training set's labels, which were thinned from those `given`."""
-    labels = placed = data.labels
-    if meeting_pairs([cube.grid for cube in data.scene.cubes]):
-        placed = ground_of(data.scene).moved(labels)
+    labels, placed = data.labels, ground_of(data.scene).moved(data.labels)
+    # Squares must not part two cubes' labels of the same ground.
+    cells = (placed if data.same_ground(labels).size else labels).cells
     groups, scattered = _numbered(labels.groups), scatter(given)
     if not labels.named_groups and shared_border(given) > 0.5:
         # Holding out a district's roofs and not its streets would teach that it is all street.
         side = max(round(np.sqrt(_area(labels) / (6 * FOLDS))), 2)
-        blocks = _numbered(placed.cells(side))
-        pieces = _numbered(placed.cells(max(side // 3, 1)))
+        blocks = _numbered(cells(side))
+        pieces = _numbered(cells(max(side // 3, 1)))
         emphasis = np.bincount(groups)[groups] ** LARGE_REGION_POWER
         return Grouping(blocks, pieces, emphasis, scattered, wall_to_wall=True)
     # Points in one field go together. A polygon is a field already.
@@ -120,7 +119,7 @@ def group_labels(data: TrainingSet, given: Labels) -> Grouping:
     if not labels.named_groups:
         fields = merge_groups(placed, min(round(FIELD_REACH * spacing * scattered), SPACING))
     width = min(spacing, np.sqrt(_area(labels) / len(labels.legend)) / 2) * (1 - scattered)
-    squares = _numbered(placed.cells(max(round(width), 2)))
+    squares = _numbered(cells(max(round(width), 2)))
     if labels.named_groups:
         squares[_specimens(data.scene.cube_numbers(labels.rows), groups)[groups]] = 0
     pieces = _numbered(groups * (squares.max() + 1) + squares)
