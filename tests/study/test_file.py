@@ -19,7 +19,7 @@ GOOD = SCENE + 'models = ["svm"]\nsplit = "random:10%"\n'
         (GOOD + "runs = 3\nruns = 4\n", "line 5"),
         (GOOD + "[settings]\ngama = 1", "Did you mean 'gamma'?"),
         (GOOD + "[settings]\nC = -1", "C=-1"),
-        (GOOD + "[settings.smv]\nC = 1", "Did you mean 'svm'?"),
+        (GOOD + "[settings.smv]\nC = 1", "Did you mean 'svm' or 'sam'?"),
         (GOOD + "[sweep]\npatch = [5, 7]", "Unknown setting 'patch'"),
         (GOOD + "[[experiments]]\nruns = 2", "Give every experiment a name"),
         (SCENE + 'models = ["svm", "hybridsm"]', "Did you mean 'hybridsn'"),
