@@ -78,6 +78,7 @@ def test_no_field_trains_in_one_line_and_tests_in_another(survey, split):
         return {*((labels.rows - top * second) // 12 * 100 + (labels.columns + 20 * second) // 12)}
 
     assert len(found.folds) > 1
+    assert split == "cube" or len(found.reference) <= 20 * 81  # Each place is tested once.
     for number in range(len(found.folds)):
         train, test = found.split[number]
         assert not fields_of(train) & fields_of(test)

@@ -15,6 +15,7 @@ from bandwise.assess.folds import Folds, runnable
 from bandwise.assess.ground import ground_of
 from bandwise.assess.groups import merge_groups
 from bandwise.assess.texture import Texture
+from bandwise.data.groups import joined_groups
 from bandwise.data.labels import Labels
 from bandwise.data.regions import connected_regions
 from bandwise.data.training_set import TrainingSet
@@ -76,7 +77,10 @@ class SpatialSplit(Split):
             folds = Folds("groups", fields, data.labels.groups, (), gap, "")
         else:
             folds = self._field_folds(fields, placed, gap, seed)
-        return folds if len(folds) else replace(folds, description=_NOT_ASSESSED)
+        if not len(folds):
+            return replace(folds, description=_NOT_ASSESSED)
+        once = _each_place_once(data)
+        return replace(folds, masks=runnable(fields, [(a, b & once) for a, b in folds.masks]))
 
     def _field_folds(self, fields: Labels, placed: Labels, gap: int, seed: int) -> Folds:
         if fields.named_groups:
@@ -168,6 +172,19 @@ def drawn_fold(labels: Labels, train: Mask, gap: int, description: str) -> Folds
     groups[train] = connected_regions(drawn.rows, drawn.columns, drawn.ids)
     masks = runnable(labels, [(train, ~train)])
     return Folds("random", replace(labels, named_groups=False), groups, masks, gap, description)
+
+
+def _each_place_once(data: TrainingSet) -> Mask:
+    """Of the labels that several cubes have for one place and class, one at random."""
+    labels, pairs = data.labels, data.same_ground(data.labels)
+    once = np.ones(len(labels), bool)
+    if pairs.size:
+        same = labels.ids[pairs[0]] == labels.ids[pairs[1]]
+        places = joined_groups(np.arange(len(labels)), *pairs[:, same])
+        order = np.random.default_rng(0).permutation(len(labels))
+        once[:] = False
+        once[order[np.unique(places[order], return_index=True)[1]]] = True
+    return once
 
 
 def _share_in_several_groups(labels: Labels) -> float:
