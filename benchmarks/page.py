@@ -42,7 +42,7 @@ def first_picture(browser, cube, labels):
 
 def start(folder, options):
     """The browser is already running, as a user's is."""
-    flight, fields, _ = bandwise.example(folder)
+    flight, fields, *_ = bandwise.example(folder)
     with browsing() as browser:
         for name, labels in (("no labels", folder / "new.gpkg"), ("labels", fields)):
             times = [first_picture(browser, flight, labels) for _ in range(options.runs)]

@@ -62,27 +62,11 @@ def as_if_killed(folder):
     (folder / "study.json").write_text(json.dumps(manifest), encoding="utf-8")
 
 
-def keep_first_split_rule(monkeypatch):
-    """The first release joined groups within a measured gap, as a given gap still does."""
-    split = trials._split
-    description = (
-        "Whole groups of labels are held out in turn: 8 groups in 2 folds. Groups of one class "
-        "count as one if they lie within a gap of 5 pixels (the spectra stay correlated over 4)."
-    )
-
-    def first(scene, entry, gap, seed):
-        if gap is not None or not str(entry.rule).startswith("spatial"):
-            return split(scene, entry, gap, seed)
-        return replace(split(scene, entry, 5, seed), description=description)
-
-    monkeypatch.setattr(trials, "_split", first)
-
-
 def change_split_rule(monkeypatch):
     split = trials._split
 
-    def other(scene, entry, gap, seed):
-        return split(scene, entry, gap, seed + 7 * str(entry.rule).startswith("spatial"))
+    def other(scene, entry, gap, seed, format_1):
+        return split(scene, entry, gap, seed + 7 * str(entry.rule).startswith("spatial"), format_1)
 
     monkeypatch.setattr(trials, "_split", other)
 
@@ -123,10 +107,6 @@ def test_format_1_gives_the_same_tables_and_figures_under_other_models(old, monk
 
 @pytest.mark.usefixtures("undrawn")
 class TestFormat1:
-    @pytest.fixture(autouse=True)
-    def first_rule(self, monkeypatch):
-        keep_first_split_rule(monkeypatch)
-
     def test_a_killed_study_reports_the_runs_that_it_finished(self, old):
         expected = rows(old / "results.csv")
         as_if_killed(old)
@@ -203,7 +183,8 @@ class TestFormat1:
         before, expected = fits(old), rows(old / "results.csv")
         with caplog.at_level(logging.INFO, "bandwise"):
             bandwise.study(old.parent / "study.toml", old, models="svm", runs=3, maps=False)
-        assert "svm again on fields, spatial:2, because the model's code" in caplog.text
+        assert "svm again on fields, spatial:2, because the rule that splits" in caplog.text
+        assert "because the model's code" in caplog.text
         assert before.items() <= fits(old).items()
         assert len(fits(old)) == len(before) + 3 * 3
         assert len(finished(report(old))) == RUNS

@@ -87,6 +87,12 @@ class ComparisonDesign:
         options = self.experiment.gap, self.experiment.folds, self.validation
         return digest_of(self.scene.digest, self.scene.labels_digest(self.split), rule, options)
 
+    def drawn_trials(self, *, format_1: bool = False) -> list[Trial]:
+        assert self.scene
+        asked = self.scene, self.split, self.experiment, self.validation
+        numbers = range(1, self.experiment.runs + 1)
+        return [make_trial(*asked, number, format_1=format_1) for number in numbers]
+
     def stored_trials(self, folder: Folder) -> Iterator[list[Trial]]:
         """The runs as each earlier command drew them. Today's stand in for any that it did not."""
         assert self.scene
@@ -202,18 +208,14 @@ def outline(
 
 
 def _draw_trials(comparison: ComparisonDesign, folder: Folder, purpose: Purpose) -> list[Trial]:
-    assert comparison.scene
-    scene, split, experiment = comparison.scene, comparison.split, comparison.experiment
     try:
-        return [
-            make_trial(scene, split, experiment, comparison.validation, number)
-            for number in range(1, experiment.runs + 1)
-        ]
+        return comparison.drawn_trials()
     except BandwiseError:
         # Today's rule may refuse labels that an earlier one divided.
-        if purpose == "report" and (stored := next(comparison.stored_trials(folder), None)):
-            return stored
-        raise
+        if purpose != "report":
+            raise
+        stored = next(comparison.stored_trials(folder), None)
+        return stored or comparison.drawn_trials(format_1=True)
 
 
 def add_fits(design: Design, base: Path, folder: Folder, purpose: Purpose) -> None:

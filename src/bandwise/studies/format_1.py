@@ -1,7 +1,7 @@
 """Opening a folder of format 1, which stored neither its splits nor what each fit was asked.
 
 Its fits are recognised from what they did store, and then recorded as in format 2. Runs whose
-pixels today's rule no longer draws are taken from the folder's results.csv.
+pixels cannot be drawn again are taken from the folder's results.csv.
 """
 
 import csv
@@ -20,6 +20,7 @@ import numpy as np
 
 from bandwise.arrays import Floats
 from bandwise.assess.metrics import Accuracy
+from bandwise.errors import BandwiseError
 from bandwise.progress import log
 from bandwise.report.study.records import FACTS, Record, to_csv
 from bandwise.report.study.results import Run, spell_settings
@@ -30,6 +31,7 @@ from bandwise.studies.folder import FORMAT_1, Folder, read_stored
 from bandwise.studies.format_1_fits import CODE, OldFit, is_built_in, request_then
 from bandwise.studies.gathering import measure
 from bandwise.studies.scenes import TRAIN, VALIDATION
+from bandwise.studies.stored_trials import save_trials
 from bandwise.studies.trials import Trial
 
 _NAMES = ("experiment", "scene", "split", "model", "base_model", "seed")
@@ -204,7 +206,13 @@ class Format1:
         """Store a request for each fit that belongs to a finished run of this comparison."""
         if not self._knows_cube(comparison):
             return
-        by_run = defaultdict(list)
+        try:
+            trials = comparison.drawn_trials(format_1=True)
+        except BandwiseError:  # That release could not have run it.
+            return
+        save_trials(self._folder, comparison.split_key, trials)
+        rows = [comparison.row(variant, trials) for variant in comparison.variants]
+        comparison, by_run = replace(comparison, trials=trials, rows=rows), defaultdict(list)
         for old in self._fits:
             by_run[old.record["model"], old.record["seed"]].append(old)
         by_key = {old.path.name: old for old in self._fits}

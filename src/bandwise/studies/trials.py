@@ -10,12 +10,13 @@ from bandwise.arrays import Integers, Mask
 from bandwise.assess.draws import draw_per_class
 from bandwise.assess.folds import Folds
 from bandwise.assess.groups import deal_folds
-from bandwise.assess.splits import RandomSplit, drawn_fold, parse_split
+from bandwise.assess.splits import RandomSplit, SpatialSplit, drawn_fold, parse_split
 from bandwise.data.labels import Labels
 from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError, unknown_name
 from bandwise.models.estimator import require_two_classes
 from bandwise.studies.file import OWN, Experiment, SplitEntry
+from bandwise.studies.format_1_split import divide_as_then
 from bandwise.studies.scenes import TEST, TRAIN, UNUSED, VALIDATION, StudyScene
 
 # Each draw has its own stream, so that none echoes the one that split the labels.
@@ -154,14 +155,19 @@ def _counted_split(labels: Labels, counts: dict[str, int] | list[int], seed: int
     return drawn_fold(labels, train, 0, description)
 
 
-def _split(scene: StudyScene, entry: SplitEntry, gap: int | None, seed: int) -> Folds:
+def _split(
+    scene: StudyScene, entry: SplitEntry, gap: int | None, seed: int, format_1: bool
+) -> Folds:
     require_two_classes(scene.labels)
     if entry.counts is not None:
         return _counted_split(scene.labels, entry.counts, seed)
     split = parse_split(str(entry.rule), gap)
     if isinstance(split, RandomSplit):
         return split.draw(scene.labels, 0, seed)
-    return split.divide(TrainingSet.of([scene.cube], [scene.labels]), seed)
+    data = TrainingSet.of([scene.cube], [scene.labels])
+    if format_1 and isinstance(split, SpatialSplit):
+        return divide_as_then(split, data, seed)
+    return split.divide(data, seed)
 
 
 def _with_validation(fold: Fold, share: float, groups: Integers | None) -> Fold:
@@ -188,14 +194,21 @@ def _with_validation(fold: Fold, share: float, groups: Integers | None) -> Fold:
 
 
 def make_trial(
-    scene: StudyScene, entry: SplitEntry, experiment: Experiment, validation: float, number: int
+    scene: StudyScene,
+    entry: SplitEntry,
+    experiment: Experiment,
+    validation: float,
+    number: int,
+    *,
+    format_1: bool = False,
 ) -> Trial:
+    """With `format_1`, as the release that wrote that format drew it."""
     seed, groups = experiment.seed + number - 1, None
     if entry.rule == OWN:
         folds, description = [Fold(*scene.masks, seed)], "The scene's own masks divide the pixels."
         require_two_classes(folds[0].pixels(TRAIN))
     else:
-        split = _split(scene, entry, experiment.gap, seed)
+        split = _split(scene, entry, experiment.gap, seed, format_1)
         if not split.masks:
             raise BandwiseError("It has too few labels to hold any out. Label more places.")
         folds = [
