@@ -47,7 +47,7 @@ class User:
         self.page.wait_for_selector(".leaflet-tile-loaded")
 
     def screen(self, column, row):
-        at = self.page.evaluate("place => bandwise.onScreen(place)", [column, row])
+        at = self.page.evaluate("place => bandwise.onScreen(place)", [float(column), float(row)])
         return at["x"], at["y"]
 
     def add_class(self, name):
