@@ -10,28 +10,26 @@ import numpy as np
 from bandwise.arrays import Integers, Mask
 from bandwise.assess.controls import position_only
 from bandwise.assess.metrics import Accuracy, mcnemar
-from bandwise.data.composite import composite
-from bandwise.data.labels import Labels
 from bandwise.report.study.published import Published
 from bandwise.report.study.results import (
     CONTROL,
     Candidate,
     Comparison,
     Embedding,
-    Panels,
     Row,
     Run,
 )
+from bandwise.report.study.titles import scene_title
 from bandwise.studies.design import ComparisonDesign, Evaluation, RowDesign
 from bandwise.studies.embedding import FEWEST_POINTS
 from bandwise.studies.fits import FIT, MAP, Fit
 from bandwise.studies.folder import Folder
+from bandwise.studies.panels import Framing
 from bandwise.studies.scenes import TEST, TRAIN, VALIDATION
 from bandwise.studies.trials import Fold, Pixels, Trial
 from bandwise.studies.variants import Variant
 
 _MOST_PIXELS_MAPPED_BY_DEFAULT = 4_000_000
-_PANEL_SIDE = 700
 
 
 class _Marks(NamedTuple):
@@ -203,19 +201,13 @@ def measure(folder: Folder, row: RowDesign, trial: Trial) -> tuple[Run, _Marks |
     ), _Marks(trial.digest, scored, correct)
 
 
-def _thinned(labels: Labels, step: int, shape: tuple[int, ...]) -> Integers:
-    """No label is lost between the kept rows and columns."""
-    ids = np.full(shape[:2], labels.legend.nodata, labels.legend.dtype)
-    ids[labels.rows // step, labels.columns // step] = labels.ids
-    return ids
-
-
 def _add_pictures(folder: Folder, design: ComparisonDesign, comparison: Comparison) -> None:
     assert design.scene
-    picture, step = composite(design.scene.cube, _PANEL_SIDE)
     fold = design.trials[0].folds[0]
-    train, test = (_thinned(fold.pixels(role), step, picture.shape) for role in (TRAIN, TEST))
-    comparison.panels = Panels(picture, train, test)
+    framing = Framing(design.scene.cube, fold.labels)
+    comparison.panels = framing.panels(
+        {"Training pixels": fold.pixels(TRAIN), "Test pixels": fold.pixels(TEST)}
+    )
     for row_design, row in zip(design.rows, comparison.rows, strict=True):
         if not (first := _first_fit(folder, row_design)):
             continue
@@ -224,7 +216,7 @@ def _add_pictures(folder: Folder, design: ComparisonDesign, comparison: Comparis
         if error := folder.error(first.fit):
             row.notes.append(f"Its map or t-SNE plot failed: {error}")
         if _wants_map(row_design.variant, first) and (stored := folder.read(key, MAP)):
-            row.map, seconds = stored["ids"][::step, ::step].copy(), float(stored["seconds"])
+            row.map, seconds = framing.views(stored["ids"]), float(stored["seconds"])
             row.runs[0].facts["mapping_seconds"] = seconds
             row.runs[0].facts["map_pixels_per_second"] = stored["ids"].size / seconds
         if design.experiment.tsne and (stored := folder.read(key, first.test.tsne_file)):
@@ -287,6 +279,7 @@ def gather(folder: Folder, design: ComparisonDesign, published: Published | None
     rows = [_empty_row(folder, row) for row in design.rows]
     names = design.entry.label, design.split.label, design.trials[0].description
     comparison = Comparison(*names, legend, counts, rows, published=published)
+    comparison.scene_title = scene_title(design.entry.label, design.entry.cube)
     for trial in design.trials:
         _add_run(folder, design, comparison, trial)
     _add_pictures(folder, design, comparison)

@@ -11,8 +11,10 @@ import numpy as np
 
 from bandwise.report.figures import data_uri
 from bandwise.report.page import render
-from bandwise.report.study.figures import Drawing, comparison_figures, training_size
+from bandwise.report.study.drawing import Drawing
+from bandwise.report.study.figures import comparison_figures, training_size
 from bandwise.report.study.published_tables import published_alone
+from bandwise.report.study.radars import scene_radar
 from bandwise.report.study.records import run_records, sweep_records, to_csv
 from bandwise.report.study.results import Comparison, Section, StudyResults, spell_settings
 from bandwise.report.study.table import (
@@ -111,6 +113,7 @@ class Outputs:
             head = self._part(title or "Overview", 2, title)
             head.paragraphs = section.notes
             head.tables = [self._named(overview(section), *prefix)] if several else []
+            head.drawings = [self._named(d, *prefix) for d in scene_radar(section)]
         for scene, grouped in groupby(section.comparisons, lambda comparison: comparison.scene):
             comparisons = list(grouped)
             if len(comparisons) > 1:

@@ -8,8 +8,10 @@ import numpy as np
 
 from bandwise.arrays import Array, Floats, Integers
 from bandwise.assess.metrics import Accuracy, McNemar
+from bandwise.data.grid import Window
 from bandwise.data.legend import Legend
 from bandwise.report.study.published import Published
+from bandwise.report.study.titles import split_title
 
 CONTROL = "Position only"
 
@@ -51,6 +53,15 @@ class Run:
         return "finished" if self.accuracy else "failed" if self.error else "not run"
 
 
+class MapViews(NamedTuple):
+    """The class ids of one map, in the three ways that figures show them."""
+
+    whole: Integers
+    labelled: Integers
+    inset: Integers
+    """Not thinned."""
+
+
 class Embedding(NamedTuple):
     points: Floats
     ids: Integers
@@ -67,7 +78,7 @@ class Row:
     sweep: dict[str, list[Any]]
     runs: list[Run] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    map: Integers | None = None
+    map: MapViews | None = None
     embedding: Embedding | None = None
 
     @property
@@ -94,8 +105,13 @@ class Panels(NamedTuple):
     """The first run's scene, thinned to the size of a figure."""
 
     composite: Array
-    train: Integers
-    test: Integers
+    reference: MapViews
+    parts: dict[str, Integers]
+    """The labels in each role, by the title of their panel."""
+    inset: Window
+    """In the scene's own pixels."""
+    step: int
+    """The scene's pixels to one of a panel, along each side."""
 
 
 @dataclass
@@ -115,10 +131,12 @@ class Comparison:
     published: Published | None = None
     """A paper's figures for this very scene and split."""
     panels: Panels | None = None
+    scene_title: str = ""
+    """The scene as a caption names it."""
 
     @property
     def title(self) -> str:
-        return f"{self.scene}, {self.split}"
+        return f"{self.scene_title}, {split_title(self.split)}"
 
 
 @dataclass

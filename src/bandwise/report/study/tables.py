@@ -20,6 +20,7 @@ from bandwise.report.study.results import CONTROL, Comparison, Row, Section, spe
 from bandwise.report.study.significance import mcnemar_table
 from bandwise.report.study.sweeps import sweep_table
 from bandwise.report.study.table import Table
+from bandwise.report.study.titles import split_title
 
 
 def _by_model(rows: list[Row], name: str, caption: str, columns: dict[str, list[str]]) -> Table:
@@ -216,9 +217,9 @@ def overview(section: Section) -> Table:
     return Table(
         "overview",
         f"Overall accuracy in %: {over_runs(comparisons[0])}.",
-        ["Model", *(comparison.split for comparison in comparisons)],
+        ["Model", *(split_title(comparison.split) for comparison in comparisons)],
         [list(cells) for cells in zip(first, *columns, strict=True)],
         mark_notes([row for rows in models for row in rows]),
-        groups=["", *(comparison.scene for comparison in comparisons)],
+        groups=["", *(comparison.scene_title for comparison in comparisons)],
         breaks=[len(models)],
     )
