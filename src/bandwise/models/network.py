@@ -154,7 +154,7 @@ def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: F
         prepared.initialise(module)
         example = torch.rand(1, projection.features, patch, patch)
         _trial(spec, module, example, len(names))
-        multiply_adds, patch_bytes = patch_cost(module, example)
+        cost = patch_cost(module, example)
         samples = read_samples(
             data,
             projection,
@@ -179,7 +179,8 @@ def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: F
         log.info(notes[-1])
     details |= {
         "parameters": _parameters(module),
-        "multiply_adds": multiply_adds,
+        "multiply_adds": cost.multiply_adds,
+        "uncounted_operations": cost.uncounted,
         "validation_pixels": len(samples.validation),
         "device": device,
         "notes": notes,
@@ -189,7 +190,7 @@ def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: F
         "classes": len(names),
         "options": {name: used[name] for name in settings.options(spec.build)},
         "prepared": prepared.options,
-        "patch_bytes": patch_bytes,
+        "patch_bytes": cost.bytes,
     }
     return Fit(NetworkClassifier(module, projection, spec.padding, values), used, details)
 

@@ -118,9 +118,14 @@ def describe_model(name: str) -> dict[str, Any]:
     }
 
 
-def _network(name: str) -> "NetworkSpec":
+def network_spec(name: str) -> "NetworkSpec | None":
+    """None for a model that is no network."""
     entry = _entry(name)
-    if isinstance(entry, ModelSpec):
+    return None if isinstance(entry, ModelSpec) else entry
+
+
+def _network(name: str) -> "NetworkSpec":
+    if (entry := network_spec(name)) is None:
         raise BandwiseError(f"{name} is not a network. Train it with bandwise.fit.")
     return entry
 

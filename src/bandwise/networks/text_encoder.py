@@ -63,5 +63,6 @@ def encode(sentences: tuple[str, ...], encoder: str) -> Tensor:
         raise BandwiseError(
             f"Cannot use the text encoder {encoder!r}: {cause}. Set text_encoder to another "
             "Hugging Face model (such as sentence-transformers/all-MiniLM-L6-v2) or to a folder "
-            "that holds one, or train without text by setting prompts=visual or prompts=none."
+            "that holds one, or train without text by setting prompts=visual or prompts=none. In "
+            "a study that compares prompts, keep the rows without text instead (--models)."
         ) from error

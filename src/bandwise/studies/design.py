@@ -13,6 +13,7 @@ from bandwise.data.scene import Scene
 from bandwise.errors import BandwiseError
 from bandwise.io.datasets import find_dataset
 from bandwise.models.registry import model_names, model_spec
+from bandwise.models.settings import Settings
 from bandwise.report.study.results import Run, spell_settings
 from bandwise.studies.file import (
     OWN,
@@ -24,6 +25,7 @@ from bandwise.studies.file import (
 )
 from bandwise.studies.fits import Fit, Request
 from bandwise.studies.folder import Folder
+from bandwise.studies.rehearsal import check_without_preparing
 from bandwise.studies.scenes import TEST, VALIDATION, StudyScene, anchored, digest_of, splits_of
 from bandwise.studies.sources import source_digest
 from bandwise.studies.stored_trials import load_trials
@@ -218,6 +220,13 @@ def _draw_trials(comparison: ComparisonDesign, folder: Folder, purpose: Purpose)
         return stored or comparison.drawn_trials(format_1=True)
 
 
+def check(model: str, scene: Scene, settings: Settings, purpose: Purpose) -> None:
+    if purpose == "list":
+        check_without_preparing(model, scene, settings)
+    else:
+        model_spec(model).check(scene, settings)
+
+
 def add_fits(design: Design, base: Path, folder: Folder, purpose: Purpose) -> None:
     """Open and split the scenes, whose paths are relative to `base`. Listing downloads nothing."""
     # With no finished fit to recognise, a listing need not read whole files.
@@ -243,4 +252,4 @@ def add_fits(design: Design, base: Path, folder: Folder, purpose: Purpose) -> No
                     case = scene, variant.entry.model, settings.model_dump_json()
                     if purpose != "report" and case not in checked:
                         checked.add(case)
-                        model_spec(variant.entry.model).check(Scene.of([scene.cube]), settings)
+                        check(variant.entry.model, Scene.of([scene.cube]), settings, purpose)

@@ -25,6 +25,7 @@ from bandwise.models.estimator import Estimator
 from bandwise.models.file import model_bytes, model_from_bytes
 from bandwise.models.fitted import FittedModel
 from bandwise.studies.embedding import embed
+from bandwise.studies.machine import describe_machine
 from bandwise.studies.scenes import StudyScene
 from bandwise.studies.trials import Fold, Pixels
 from bandwise.workflows.cross_validate import cross_validate
@@ -146,6 +147,7 @@ def _fit_and_test(scene: Scene, task: Task, save: Save) -> FittedModel:
             "seed": task.seed,
             "seconds": time.perf_counter() - start,
             "version": __version__,
+            "machine": describe_machine(fitted.details.get("device", "cpu")),
             "settings": fitted.settings,
             "details": fitted.details,
         }

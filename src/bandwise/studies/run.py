@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from bandwise.report.study.results import Section, StudyResults
 from bandwise.report.study.table import Table, to_markdown
 from bandwise.studies.changes import Changes, apply_changes
 from bandwise.studies.design import ComparisonDesign, Design, Purpose, add_fits, concerning, outline
+from bandwise.studies.distinct import require_distinct_rows
 from bandwise.studies.execution import Runner
 from bandwise.studies.file import StudyFile, locate, parse_study, read_study
 from bandwise.studies.fits import FIT, Fit
@@ -30,6 +31,7 @@ from bandwise.studies.gathering import (
     overall_accuracy,
     seconds_by_part,
 )
+from bandwise.studies.rehearsal import prepares
 from bandwise.studies.scenes import TEST
 from bandwise.studies.stored_rows import StoredRows
 from bandwise.studies.stored_trials import save_trials
@@ -88,6 +90,9 @@ def _listing(design: Design, folder: Folder, departures: list[str]) -> Study:
             f"Not on this computer, and so not checked: {', '.join(absent)}. Run "
             "`bandwise datasets` to see how to get them, or pass --scene."
         )
+    models = dict.fromkeys(v.entry.model for each in design.comparisons for v in each.variants)
+    if unprepared := ", ".join(filter(prepares, models)):
+        notes.append(f"Not checked: what {unprepared} loads to train, such as a text encoder.")
     head = ["Experiment", "Scene", "Split", "Model", "Status", "Run", "Fits"]
     table = Table("runs", caption, head, rows, text_columns=5)
     return Study(records, "\n".join([to_markdown(table), *notes]), departures)
@@ -200,6 +205,9 @@ def study(
         design = outline(
             experiments, [m for e in listed for m in e.models], changes.settings, known
         )
+        if purpose != "report":
+            plain, _ = apply_changes(listed, replace(changes, sweep={}))
+            require_distinct_rows(design, plain, {**changes.sweep, **changes.settings}, known)
         add_fits(design, path.parent, folder, purpose)
     design.seconds["checking"] = time.perf_counter() - start - sum(design.seconds.values())
     for departure in departures:
