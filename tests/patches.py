@@ -1,5 +1,6 @@
 """The patch-by-patch pass, which is the oracle for shared-work inference."""
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -21,3 +22,9 @@ def assert_dense_is_exact(network: nn.Module, dense, bands, patch, size):
     patches = tile.unfold(0, patch, 1).unfold(1, patch, 1).flatten(0, 1)
     expected = network(patches.contiguous()).unflatten(0, size)
     torch.testing.assert_close(dense(tile), expected, atol=2e-5, rtol=0)
+
+
+def holding_training(train, test, side):
+    """How many of the test pixels have a training pixel in their patch, by looking into each."""
+    padded = np.pad(train, (side // 2, (side - 1) // 2))
+    return sum(padded[y : y + side, x : x + side].any() for y, x in np.argwhere(test))

@@ -16,6 +16,8 @@ from bandwise.data.training_set import TrainingSet
 _WALL_TO_WALL = 0.8
 """The share of the cubes' pixels that such labels cover."""
 _LEAST_BLOCK = 4
+_GAPS_PER_BLOCK = 3
+"""Around smaller blocks, a gap that cannot be narrowed would leave little to train on."""
 _DENSE_SAMPLE = 30
 """A field of this many points that spans the labelled ground is the background of the others."""
 
@@ -42,30 +44,40 @@ def sample_a_background(labels: Labels, fields: Integers) -> bool:
     )
 
 
-def block_folds(data: TrainingSet, folds: int, gap: int, seed: int) -> Folds:
-    """The largest square blocks that still spread most classes over the folds."""
-    labels = data.labels
+def block_folds(
+    data: TrainingSet,
+    folds: int,
+    gaps: tuple[int, int],
+    seed: int,
+    reason: str = "The labels lie wall to wall",
+) -> Folds:
+    """The largest square blocks that still spread most classes over the folds.
+
+    `gaps` are the narrowest that is allowed and the one that is wanted.
+    """
+    labels, (least, gap) = data.labels, gaps
+    smallest = max(_LEAST_BLOCK, _GAPS_PER_BLOCK * least)
     placed = ground_of(data.scene).moved(labels)
     rows, columns = (at.astype(np.int64) - at.min() for at in (placed.rows, placed.columns))
     targets, sizes = labels.targets, np.bincount(labels.targets)
     boxes = (Window.around(own.rows, own.columns) for _, own, _ in data.by_cube(labels))
     area = min(sum(box.pixels for box in boxes), Window.around(rows, columns).pixels)
-    side = max(int(np.sqrt(area / (3 * folds))), _LEAST_BLOCK)
+    side = max(int(np.sqrt(area / (3 * folds))), smallest)
     while True:
         squares = rows // side * (int(columns.max()) // side + 1) + columns // side
         blocks = np.unique(squares, return_inverse=True)[1]
         dealt = deal_folds(targets, blocks, folds, seed)
         held = [np.bincount(targets[dealt == f], minlength=len(sizes)) for f in range(-1, folds)]
         spread = (np.max(held, axis=0) <= sizes * 2 / 3).sum(where=sizes > 1)
-        if spread >= 0.75 * (sizes > 1).sum() or side == _LEAST_BLOCK:
+        if spread >= 0.75 * (sizes > 1).sum() or side == smallest:
             break
-        side = max(side * 2 // 3, _LEAST_BLOCK)
+        side = max(side * 2 // 3, smallest)
 
-    margin, places = min(gap, side // 2), np.column_stack([rows, columns])
+    margin, places = max(min(gap, side // 2), least), np.column_stack([rows, columns])
     tests = (dealt == fold for fold in range(folds))
     masks = runnable(labels, [(beyond(places, test, margin), test) for test in tests])
     description = (
-        f"The labels lie wall to wall, so square blocks of {side} pixels are held out in turn, "
+        f"{reason}, so square blocks of {side} pixels are held out in turn, "
         f"and training pixels within {margin} of a test pixel are left out. Test blocks can share "
         "a field with training blocks, so accuracy on new ground is likely to be lower."
     )

@@ -63,30 +63,41 @@ class SpatialSplit(Split):
     """Whole fields are held out in turn or, where labels lie wall to wall, square blocks."""
 
     folds: int = 5
+    patch: int = 1
+    """No test pixel's patch of this side holds a training pixel, however little that leaves."""
 
     def divide(self, data: TrainingSet, seed: int = 0) -> Folds:
         fields, gap = field_labels(data, self.gap)
         placed = ground_of(data.scene).moved(data.labels)
+        lone = not fields.named_groups and _share_in_several_groups(fields) < 0.25
         if not fields.named_groups and (
             lie_wall_to_wall(data)
             or fields.groups.max() >= MOST_GROUPS
             or sample_a_background(placed, fields.groups)
         ):
-            folds = block_folds(data, self.folds, gap, seed)
-        elif not fields.named_groups and _share_in_several_groups(fields) < 0.25:
+            folds = block_folds(data, self.folds, (self.patch // 2, gap), seed)
+        elif lone and self.patch > 1:
+            reason = "Most classes are a single field"
+            folds = block_folds(data, self.folds, (self.patch // 2, gap), seed, reason)
+        elif lone:
             folds = Folds("groups", fields, data.labels.groups, (), gap, "")
         else:
             folds = self._field_folds(fields, placed, gap, seed)
         if not len(folds):
             return replace(folds, description=_NOT_ASSESSED)
+        if self.patch > 1:
+            size = f"{self.patch} \N{MULTIPLICATION SIGN} {self.patch}"
+            promise = f"No test pixel's patch of {size} holds a training pixel."
+            folds = replace(folds, description=f"{folds.description} {promise}")
         once = _each_place_once(data)
         return replace(folds, masks=runnable(fields, [(a, b & once) for a, b in folds.masks]))
 
     def _field_folds(self, fields: Labels, placed: Labels, gap: int, seed: int) -> Folds:
-        if fields.named_groups:
+        if fields.named_groups or (self.gap is not None and self.patch > 1):
             gaps = gap, gap
         else:  # A gap that was given has joined the groups within it, and costs no label.
             gaps = (LEAST_DEFAULT_GAP, gap) if self.gap is None else (0, 0)
+        gaps = max(gaps[0], self.patch // 2), max(gaps[1], self.patch // 2)
         places = np.column_stack([placed.rows, placed.columns]).astype(float)
         dealt, margin = deal_fields(fields, places, self.folds, gaps, seed)
         masks = runnable(fields, dealt)
@@ -147,13 +158,15 @@ class GivenSplit(Split):
 
 
 def parse_split(text: str, gap: int | None = None) -> Split:
-    """`spatial`, `cube`, either with `:5` (folds), `random:10%` or `random:10` (per class)."""
+    """`spatial[:FOLDS]`, `cube[:FOLDS]`, `disjoint:PATCH`, `random:10%` or `random:10`."""
     tidy = "".join(text.lower().split())
     if match := re.fullmatch(r"(spatial|cube)(?::(\d{1,9}))?", tidy):
         from bandwise.assess.cube_split import CubeSplit
 
         if 2 <= (folds := int(match[2] or 5)) <= MOST_FOLDS:
             return (CubeSplit if match[1] == "cube" else SpatialSplit)(folds, gap=gap)
+    elif (match := re.fullmatch(r"disjoint:(\d{1,3})", tidy)) and int(match[1]):
+        return SpatialSplit(patch=int(match[1]), gap=gap)
     elif match := re.fullmatch(r"random:(\d*\.?\d+)%", tidy):
         if 0 < float(match[1]) < 100:
             return RandomSplit(float(match[1]) / 100, gap=gap)
@@ -161,7 +174,8 @@ def parse_split(text: str, gap: int | None = None) -> Split:
         return RandomSplit(int(match[1]), gap=gap)
     raise BandwiseError(
         f"Cannot use the split {text!r}. Write spatial, spatial:5 (2 to {MOST_FOLDS} folds), "
-        "cube, cube:5, random:10% (above 0 and below 100) or random:10 (pixels per class)."
+        "cube, cube:5, disjoint:13 (the side of a patch), random:10% (above 0 and below 100) or "
+        "random:10 (pixels per class)."
     )
 
 

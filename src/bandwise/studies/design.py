@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from bandwise.assess.overlap import USUAL_PATCH
 from bandwise.assess.splits import parse_split
 from bandwise.data.scene import Scene
 from bandwise.errors import BandwiseError
@@ -203,6 +204,9 @@ def outline(
             if runs > _MOST_RUNS:
                 raise BandwiseError(f"It has more than {_MOST_RUNS:,} runs. Divide it.")
             for split in splits:
+                if split.rule == "disjoint":
+                    patch = max(USUAL_PATCH, *(side for v in variants for side in v.patches))
+                    split = SplitEntry(rule=f"disjoint:{patch}", name=split.label)
                 if split.rule not in (None, OWN):
                     parse_split(str(split.rule))
                 design.comparisons.append(ComparisonDesign(experiment, entry, split, variants))

@@ -30,6 +30,11 @@ class Variant:
     test_sample: int | None
     maps: bool | None
 
+    @property
+    def patches(self) -> set[int]:
+        """The sides of its candidates' patches, if it is a model that reads patches."""
+        return {side for each in self.candidates if (side := getattr(each, "patch", None))}
+
 
 class KnownSettings:
     """Each model's settings: today's, and any others that `stored` fits have.

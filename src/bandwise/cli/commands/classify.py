@@ -23,7 +23,9 @@ def command(
     ] = None,
     split: Annotated[
         str | None,
-        Option(metavar="RULE", help="spatial, spatial:5, cube, random:10% or random:10."),
+        Option(
+            metavar="RULE", help="spatial, spatial:5, cube, disjoint:13, random:10% or random:10."
+        ),
     ] = None,
     group_field: options.GroupField = None,
     gap: Annotated[

@@ -11,6 +11,8 @@ _SPLITS = {
     r"counts:(\d+)": r"\1 pixels for training",
     r"spatial": "spatial split",
     r"spatial:(\d+)": r"spatial split in \1 folds",
+    r"disjoint": "disjoint patches",
+    r"disjoint:(\d+)": "disjoint patches of \\1 \N{MULTIPLICATION SIGN} \\1",
     r"cube": "whole cubes held out",
     r"cube:(\d+)": r"whole cubes held out in \1 folds",
     r"own": "given training and test pixels",
