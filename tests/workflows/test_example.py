@@ -25,3 +25,18 @@ def test_the_sample_files_are_the_bundled_scene(tmp_path, cli):
 
     with pytest.raises(bandwise.BandwiseError, match="--overwrite"):
         bandwise.example(tmp_path / "second")
+
+
+def test_the_other_guides_files(tmp_path):
+    (own := tmp_path / "library/spectra.csv").parent.mkdir()
+    own.write_text("mine")
+    with pytest.raises(bandwise.BandwiseError, match="--overwrite"):
+        bandwise.example(tmp_path)
+    assert [file for file in tmp_path.rglob("*") if file.is_file()] == [own]
+
+    flight = bandwise.open_cube(bandwise.example(tmp_path, overwrite=True).flight)
+    line = bandwise.open_cube(tmp_path / "survey/line2.tif")
+    assert np.allclose(line.read(), 1.1 * flight.read()[:, 45:100], atol=0.5, rtol=1e-6)
+    assert line.grid.transform @ (0, 0) == flight.grid.transform @ (45, 0)
+    rows = bandwise.tabulate(tmp_path / "reference.tif", zones=tmp_path / "survey/parcels.gpkg")
+    assert sum(row["pixels"] for row in rows) == 10_249

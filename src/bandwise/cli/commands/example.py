@@ -10,13 +10,13 @@ def command(
     folder: Annotated[Path, Argument(metavar="DIR", help="The folder for the files.")],
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a sample flight, training polygons and a reference, to follow the guides with."""
+    """Write sample files to follow the guides with: a flight, labels, a survey and captures."""
     from bandwise.workflows.example import example
     from bandwise.workflows.provenance import shell_command
 
     flight, fields, reference, area = map(str, example(folder, overwrite=overwrite))
     result = folder / "result"
     inputs = [flight, "--labels", fields, "--mask", area]
-    print(f"Wrote the sample files to {folder}. Map the flight, then check the map:")
+    print("Wrote the sample files. Map the flight, then check the map:")
     print(" ", shell_command(["classify", *inputs, "--out", str(result)]))
     print(" ", shell_command(["evaluate", str(result / "map.tif"), "--labels", reference]))
