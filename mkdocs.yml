@@ -6,34 +6,38 @@ theme:
 validation:
   omitted_files: warn
   anchors: warn
+exclude_docs: |
+  *.py
+  __pycache__
 nav:
   - index.md
   - Guides:
       - first-map.md
-      - report.md
       - labelling.md
       - survey.md
       - laboratory.md
+      - studies.md
       - library.md
       - next-flight.md
-      - accuracy.md
       - areas.md
+  - Results:
+      - accuracy.md
+      - report.md
+      - outputs.md
       - tables.md
-      - large-scenes.md
-      - studies.md
-      - adding-a-network.md
-      - export.md
+      - performance.md
   - Reference:
       - commands.md
       - api.md
       - cubes.md
-      - products.md
       - labels.md
+      - campaigns.md
       - prepare.md
       - datasets.md
-      - outputs.md
+      - large-scenes.md
       - study-file.md
       - model-file.md
+      - export.md
   - Models:
       - models/index.md
       - models/auto.md
@@ -42,8 +46,7 @@ nav:
       - models/vp-hype.md
       - models/baselines.md
       - models/training.md
-  - Measurements:
-      - performance.md
-  - Contributing:
-      - architecture.md
+  - Extending:
+      - adding-a-network.md
       - fast-inference.md
+      - architecture.md

@@ -3,7 +3,7 @@
     python -m benchmarks.auto_accuracy [--folder DIR] [suite] [light] [pairs] [draws] ...
 
 Without a folder, only the bundled Indian Pines and synthetic scenes are used. Labels are masks of
-class ids, with 0 for no label. docs/models/auto.md says where the folder's files come from:
+class ids, with 0 for no label. benchmarks/README.md says where the folder's files come from:
 
     indian-pines/{10pc,10each,695,disjoint}-{train,test}.npy
     indian-pines/field-folds.npy       each labelled pixel's fold, from 1, or 0 to always train
