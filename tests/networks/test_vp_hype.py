@@ -14,6 +14,7 @@ from bandwise.models.registry import model_spec
 from bandwise.models.training.cost import Cost
 from bandwise.models.training.runtime import SkipInitialisation
 from bandwise.networks import vp_hype
+from bandwise.networks.layers.attention import Attention
 from bandwise.networks.layers.scan import selective_scan
 from bandwise.networks.vp_hype_prompts import ChannelAttention, Prompt
 from bandwise.networks.vp_hype_stages import MambaMixer, MapConv, TokenStage
@@ -41,6 +42,7 @@ def unsettled(module):
     [
         ({}, 77_300_578, 320 + 640),
         ({"windows": "padded", "layout": "paper"}, 77_300_578, 320 + 640),
+        ({"stem_stride": 1}, 77_300_578, 320 + 640),
         ({"prompts": "none"}, 31_255_888, 0),
         ({"prompt_stages": (0, 1)}, 43_267_666, 160 + 320),
         ({"variant": "S"}, 115_545_726, 384 + 768),
@@ -142,6 +144,8 @@ CASES = [
     (20, 18, {"mixer": "mamba", "prompt_stages": (0, 2), "text_map": "released", "task": 2}),
     (3, 4, {"mixer": "attention", "prompts": "none", "drop_path": 0.2}),
     (7, 9, {"text_prompts": 2, "visual_prompts": 2}),
+    (15, 15, {"stem_stride": 1}),
+    (5, 11, {"stem_stride": 1, "windows": "padded", "layout": "paper"}),
 ]
 
 
@@ -186,9 +190,41 @@ def test_gradients_reach_every_parameter(narrow, prompts):
         assert weight.grad.isfinite().all(), name
 
 
+@pytest.mark.parametrize(("stride", "tokens"), [(2, [1, 1]), (1, [16, 4])])
+def test_with_no_stride_in_the_stem_scan_and_attention_mix_real_positions(narrow, stride, tokens):
+    network = unsettled(vp_hype.VPHype(15, 15, 3, stem_stride=stride))
+    stages, maps = [part for part in network.body if isinstance(part, TokenStage)], []
+    for stage in stages:
+        stage.register_forward_pre_hook(lambda _, inputs: maps.append(inputs[0].detach()))
+    (network(torch.randn(3, 15, 15, 15)) * torch.randn(3, 3)).sum().backward()
+    for stage, own, count in zip(stages, maps, tokens, strict=True):
+        assert (own.shape[1:3], own.shape[1:3].numel()) == (stage.window, count)  # No padding.
+        (scan,), (attention,) = (
+            [part for part in stage.modules() if isinstance(part, kind)]
+            for kind in (MambaMixer, Attention)
+        )
+        if count == 1:
+            assert scan.log_decay.grad is None
+            continue
+        assert scan.log_decay.grad.all()
+        assert attention.query.weight.grad.any()
+        for mixer in scan, attention:
+            # The first position lies beyond the convolution's reach of the last.
+            sequence = own.flatten(1, 2).clone().requires_grad_()
+            (slope,) = torch.autograd.grad(mixer(sequence)[:, -1].sum(), sequence)
+            assert slope[:, 0].any()
+
+
 @pytest.mark.parametrize(
     "options",
-    [{"patch": 2}, {"prompt_stages": (3,)}, {"task": 6}, {"visual_prompts": -1}, {"drop_path": 1}],
+    [
+        {"patch": 2},
+        {"stem_stride": 3},
+        {"prompt_stages": (3,)},
+        {"task": 6},
+        {"visual_prompts": -1},
+        {"drop_path": 1},
+    ],
 )
 def test_impossible_settings_are_refused_by_name(narrow, options):
     with pytest.raises(BandwiseError, match=next(iter(options))):

@@ -81,11 +81,13 @@ class VPHype(nn.Module):
         text_map: Literal["projected", "released"] = "projected",
         windows: Literal["clipped", "padded"] = "clipped",
         layout: Layout = "released",
+        stem_stride: int = 2,
         layer_scale: float | None = None,
         drop_path: float = 0.0,
     ) -> None:
         super().__init__()
         check_sizes(_NAME, bands, patch, classes, least_patch=3)
+        check_size(_NAME, "stem_stride", stem_stride, most=2)
         texts = _text_count(prompts, text_prompts, prompt_stages, len(_SENTENCES))
         check_size(_NAME, "visual_prompts", visual_prompts, least=0, most=_MOST_PROMPTS)
         visuals = visual_prompts if prompts in ("both", "visual") else 0
@@ -101,8 +103,9 @@ class VPHype(nn.Module):
         self.plane = (bands if layout == "released" else patch, patch)
         self.body = nn.Sequential()
         for inputs, outputs in (width, stem), (stem, width):
-            self.body.extend([MapConv(inputs, outputs, 2), MapNorm(outputs, 1e-3, 0.01), nn.ReLU()])
-        rows, columns = (_halved(_halved(side)) for side in self.plane)
+            conv = MapConv(inputs, outputs, stem_stride)
+            self.body.extend([conv, MapNorm(outputs, 1e-3, 0.01), nn.ReLU()])
+        rows, columns = (-(-side // stem_stride**2) for side in self.plane)
         widest = 1
         rates = iter(drop_path_rates(drop_path, sum(depths)))
         for stage, (depth, heads) in enumerate(zip(depths, _HEADS, strict=True)):
