@@ -5,7 +5,7 @@ from bandwise.errors import BandwiseError
 from bandwise.networks.convvitmamba import ConvVitMamba, GatedMixer
 from tests.patches import assert_dense_is_exact, disturb
 
-ABLATIONS = [{}, {"multiscale": False}, {"transformer": False}, {"mixer": False}]
+ABLATIONS = [{}, *({key: False} for key in ("convolutions", "multiscale", "transformer", "mixer"))]
 
 
 def build(bands, patch, **options):
@@ -41,6 +41,26 @@ def test_dense_logits_are_exact_for_every_patch_and_ablation(patch, options, pat
 def test_dense_logits_are_exact_at_unusual_settings(bands, patch, options, pathway):
     network = build(bands, patch, **options)
     assert_dense_is_exact(network, network.dense(), bands, patch, (7, 3))
+
+
+@pytest.mark.parametrize("patch", [9, 11, 13])
+def test_without_its_convolutions_it_keeps_every_pixel_and_every_other_layer(patch):
+    def pixels_seen(network):
+        patches = torch.rand(2, 4, patch, patch, requires_grad=True)
+        network(patches).square().sum().backward()
+        return int(patches.grad.any(1).any(0).sum())
+
+    def later_layers(network):
+        weights = network.state_dict().items()
+        return {k: v.shape for k, v in weights if not k.startswith(("multiscale", "embedding"))}
+
+    full, bare, cropped = (build(4, patch, **options) for options in ABLATIONS[:3])
+    assert pixels_seen(full) == pixels_seen(bare) == patch**2
+    assert bare.multiscale is None
+    assert later_layers(bare) == later_layers(full)
+    # Stored models have this architecture.
+    assert pixels_seen(cropped) == (patch - patch % 3) ** 2
+    assert cropped.embedding.weight.shape == (32, 4 * 9)
 
 
 def test_dense_makes_every_tensor_on_the_tiles_device():

@@ -129,7 +129,11 @@ def _block() -> PreNormBlock:
 
 
 class ConvVitMamba(nn.Module):
-    """`multiscale`, `transformer` and `mixer` are the switches of the paper's ablations."""
+    """`convolutions`, `transformer` and `mixer` are the switches of the paper's ablations.
+
+    The cells leave out a patch's last `patch % 3` rows and columns, which only the convolutions
+    bring in. So `convolutions=False` widens each cell by as much, and `multiscale=False` does not.
+    """
 
     def __init__(
         self,
@@ -137,6 +141,7 @@ class ConvVitMamba(nn.Module):
         patch: int,
         classes: int,
         *,
+        convolutions: bool = True,
         multiscale: bool = True,
         transformer: bool = True,
         mixer: bool = True,
@@ -148,8 +153,9 @@ class ConvVitMamba(nn.Module):
         # Beyond 2 x tokens - 1, taps meet only padding; a few are allowed for sweeps over patches.
         check_size("ConvVitMamba", "mixer_kernel", mixer_kernel, most=max(2 * tokens - 1, 7))
         self.patch = patch
-        self.multiscale = MultiScale(bands) if multiscale else None
-        self.embedding = nn.Linear((_FUSED if multiscale else bands) * _CELL**2, _WIDTH)
+        self.cell = _CELL if convolutions else _CELL + patch % _CELL
+        self.multiscale = MultiScale(bands) if convolutions and multiscale else None
+        self.embedding = nn.Linear((_FUSED if self.multiscale else bands) * self.cell**2, _WIDTH)
         self.positions = nn.Parameter(torch.empty(tokens, _WIDTH).uniform_(-0.05, 0.05))
         self.blocks = nn.Sequential(*(_block() for _ in range(4 if transformer else 0)))
         self.norm = nn.LayerNorm(_WIDTH, _EPS)
@@ -162,9 +168,7 @@ class ConvVitMamba(nn.Module):
 
     def forward(self, patches: Tensor) -> Tensor:
         maps = patches if self.multiscale is None else self.multiscale(patches)
-        side = self.patch // _CELL
-        cells = maps[..., : side * _CELL, : side * _CELL].permute(0, 2, 3, 1)
-        cells = cells.reshape(-1, side, _CELL, side, _CELL, maps.shape[1]).transpose(2, 3)
+        cells = maps.unfold(2, self.cell, _CELL).unfold(3, self.cell, _CELL).movedim(1, -1)
         return self._classify(self.embedding(cells.flatten(3).flatten(1, 2)) + self.positions)
 
     def _classify(self, tokens: Tensor) -> Tensor:
@@ -187,13 +191,13 @@ class ConvVitMamba(nn.Module):
     @torch.no_grad()
     def dense(self) -> Dense:
         side = self.patch // _CELL
-        kept = side * _CELL
+        kept = (side - 1) * _CELL + self.cell
         stems = (
             [Stem([], self.patch, kept)]
             if self.multiscale is None
             else self.multiscale.stems(self.patch, kept)
         )
-        weight = self.embedding.weight.view(_WIDTH, 1, _CELL, _CELL, -1).permute(0, 4, 1, 2, 3)
+        weight = self.embedding.weight.view(_WIDTH, 1, self.cell, self.cell, -1).movedim(-1, 1)
         embed = SharedFilter(
             Filter(weight, self.embedding.bias, stride=_CELL), stems[-1].kinds, side
         )
