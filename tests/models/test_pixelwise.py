@@ -51,7 +51,7 @@ def test_forest_gives_scikit_learn_s_probabilities(classes):
 def test_forest_shares_votes_where_equal_spectra_have_different_labels():
     rng = np.random.default_rng(0)
     sample = Sample(rng.integers(0, 3, (200, 2)).astype(np.float32), rng.integers(0, 3, 200))
-    votes = forest._votes(forest._join(forest.grow(sample, 9, "sqrt", 1)), sample.features, 3)
+    votes = forest._votes(forest.join(forest.grow(sample, 9, "sqrt", 1)), sample.features, 3)
     expected = RandomForestClassifier(9, random_state=1).fit(*sample).predict_proba(sample.features)
     np.testing.assert_allclose(votes / 9, expected, atol=1e-6)
 

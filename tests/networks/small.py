@@ -38,6 +38,7 @@ SMALL = {
     "lola-specvit": {"patch": 4, "width": 16, "third_depth": 1, **_SHALLOW},
     "pyformer": {"patch": 3, "width": 8},
     "madanet": {"patch": 9},
+    "lanet": {"patch": 9, "width": 4},
 }
 
 

@@ -13,6 +13,7 @@ from bandwise.networks import (
     hit,
     hsimae,
     hybridkan,
+    lanet,
     lola_specvit,
     simpoolformer,
     wavemamba,
@@ -79,6 +80,20 @@ def test_simpool_equals_attention_with_one_query():
     values = pool.norm(tokens)
     expected = attend(pool.query(tokens.mean(1, keepdim=True)), pool.key(values), values, heads=1)
     assert_close(pool(tokens), expected)
+
+
+@pytest.mark.parametrize(("side", "patch"), [(1, 2), (2, 27), (7, 27), (7, 28), (3, 9)])
+def test_lanet_reads_the_centre_of_its_enlarged_maps(side, patch):
+    maps = torch.randn(2, 3, side, side)
+    enlarged = functional.interpolate(maps, patch, mode="bilinear")
+    assert_close(lanet._centre(maps, patch), enlarged[..., patch // 2, patch // 2])
+
+
+def test_lanets_backbone_has_the_size_of_resnet_50():
+    with torch.device("meta"):
+        network = lanet.LaNet(3, 27, 2)
+    weights = [*network.stem.parameters(), *network.stages.parameters()]
+    assert sum(weight.numel() for weight in weights) == 25_557_032 - 2049 * 1000
 
 
 def test_haar_of_an_odd_count_of_tokens():

@@ -68,7 +68,7 @@ def _flatten(tree: Any) -> Trees:
     )
 
 
-def _join(trees: Sequence[Trees]) -> Trees:
+def join(trees: Sequence[Trees]) -> Trees:
     nodes = np.cumsum([0, *(len(tree.right) for tree in trees)], dtype=np.uint32)
     votes = np.cumsum([0, *(len(tree.vote_class) for tree in trees)], dtype=np.uint32)
     shifted = [
@@ -160,7 +160,7 @@ class Forest(Classifier):
         return State({"classes": self.classes}, self.projection.to_arrays() | self.trees._asdict())
 
 
-def _restore(state: State) -> Forest:
+def restore(state: State) -> Forest:
     stored = StoredArrays(state.arrays)
     projection = stored.take_projection()
     classes = whole_number(state.values, "classes", 2, MAX_CLASSES)
@@ -234,7 +234,7 @@ def _search(sample: Sample, settings: ForestSettings, seed: int) -> tuple[int, F
     for held in folds if correct.size > 1 else ():
         for column, rule in enumerate(rules):
             # The largest forest holds all the smaller ones.
-            trees = _join(grow(Sample(features[~held], targets[~held]), sizes[-1], rule, seed))
+            trees = join(grow(Sample(features[~held], targets[~held]), sizes[-1], rule, seed))
             for row, size in enumerate(sizes):
                 votes = _votes(trees._replace(roots=trees.roots[:size]), features[held], classes)
                 correct[row, column] += (votes.argmax(axis=1) == targets[held]).sum()
@@ -246,7 +246,7 @@ def _fit(data: TrainingSet, settings: ForestSettings, options: FitOptions) -> Fi
     projection, sample, notes = training_sample(data, settings, options.seed)
     with few_labels_allowed():
         count, rule = _search(sample, settings, options.seed)
-        trees = _join(grow(sample, count, rule, options.seed))
+        trees = join(grow(sample, count, rule, options.seed))
     chosen = {"components": projection.features, "trees": count, "max_features": rule}
     return Fit(
         Forest(projection, trees, len(data.labels.legend)),
@@ -255,4 +255,4 @@ def _fit(data: TrainingSet, settings: ForestSettings, options: FitOptions) -> Fi
     )
 
 
-SPECS = [ModelSpec("random-forest", "trees", PAPER, ForestSettings, _fit, _restore)]
+SPECS = [ModelSpec("random-forest", "trees", PAPER, ForestSettings, _fit, restore)]

@@ -140,7 +140,7 @@ def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: F
     names = data.labels.legend.names
     prepared = _prepare(spec, settings, names)
     projection = fit_projection(data.scene, spec.preprocessing, settings.components)
-    used, notes = settings.model_dump(mode="json"), []
+    used, notes = settings.model_dump(mode="json"), [spec.note] * bool(spec.note)
     if settings.components not in (None, projection.features):
         used["components"] = projection.features
         notes.append(

@@ -41,7 +41,13 @@ def training_sample(
     axes = axes * (variances > 1e-12 * variances[0])
     spread = np.sqrt(variances.mean())
     projection = Projection(statistics.mean, axes / spread)
-    labels = data.labels.take(thin(data.labels.targets, settings.max_pixels, seed))
+    return projection, *projected_sample(data, projection, settings.max_pixels, seed)
+
+
+def projected_sample(
+    data: TrainingSet, projection: Projection, max_pixels: int, seed: int
+) -> tuple[Sample, list[str]]:
+    labels = data.labels.take(thin(data.labels.targets, max_pixels, seed))
     notes = []
     if len(labels) < len(data.labels):
         notes.append(
@@ -49,7 +55,7 @@ def training_sample(
             "pixels; the max_pixels setting changes that."
         )
     features = projection(data.scene.spectra_at(labels.rows, labels.columns)[0])
-    return projection, Sample(features, labels.targets), notes
+    return Sample(features, labels.targets), notes
 
 
 def few_labels_allowed() -> AbstractContextManager[None]:

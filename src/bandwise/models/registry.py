@@ -24,6 +24,7 @@ _MODULES = {
     "svm": "models.svm",
     "random-forest": "models.forest",
     "sam": "models.sam",
+    "sr-ssim": "models.sr_ssim",
     "hybridsn": "networks.hybridsn",
     "hybridsn-mish": "networks.hybridsn",
     "convvitmamba": "networks.convvitmamba",
@@ -51,6 +52,7 @@ _MODULES = {
     "pyformer": "networks.pyformer",
     "madanet": "networks.madanet",
     "hybrid-vit": "networks.hybrid_vit",
+    "lanet": "networks.lanet",
 }
 
 _registered: dict[str, "NetworkSpec"] = {}

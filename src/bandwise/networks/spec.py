@@ -99,3 +99,5 @@ class NetworkSpec:
 
     Its annotated keyword-only parameters also become settings.
     """
+    note: str = ""
+    """What every report on this network should say of it."""
