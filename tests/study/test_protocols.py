@@ -7,6 +7,7 @@ import pytest
 
 import bandwise
 from bandwise.io.datasets import find_dataset
+from bandwise.models.registry import model_spec
 from bandwise.studies.file import locate, protocol_names, read_study
 from bandwise.studies.scenes import splits_of
 from tests.studies import SVM, rows
@@ -18,8 +19,8 @@ pytestmark = pytest.mark.usefixtures("undrawn")
     ("name", "runs", "fits"),
     [
         ("seyrek-uysal", 3 * 4, 3 * 4),
-        ("convvitmamba", 4 * (10 * 17 + 1), 4 * (10 * 17 + 42)),
-        ("vp-hype", 24 + 3 + 5 * 4 + 5, 52),
+        ("convvitmamba", 4 * (10 * 18 + 1), 4 * (10 * 18 + 42)),
+        ("vp-hype", 26 + 3 + 5 * 4 + 5, 54),
     ],
 )
 def test_a_protocol_lists_its_runs_without_its_scenes(name, runs, fits, monkeypatch):
@@ -41,8 +42,18 @@ def test_each_published_table_belongs_to_a_comparison_of_its_protocol(name):
     places = Counter((paper.experiment, paper.scene, paper.split) for paper in file.published)
     assert places == Counter(compared.keys())
     for paper in file.published:
-        assert compared[paper.experiment, paper.scene, paper.split] <= {*paper.models, "hamida"}
+        run = compared[paper.experiment, paper.scene, paper.split]
+        assert run - {"hamida", "token mixing (Eq. 2)"} == {*paper.models} - {*paper.unavailable}
         assert len(paper.producers_accuracy) in (0, len(find_dataset(paper.scene).classes))
+
+
+def test_the_vp_hype_protocol_builds_the_released_network_and_states_its_epochs():
+    file = read_study(locate("vp-hype"))
+    for experiment in file.resolved():
+        assert experiment.settings["vp-hype"]["windows"] == "padded"
+    recipe = model_spec("vp-hype").settings()
+    stated = f"{recipe.epochs} epochs, not 320, in batches of {recipe.batch_size}, not 128"
+    assert stated in " ".join(file.notes)
 
 
 def test_published_class_accuracies_give_the_published_overall_accuracy():
@@ -87,20 +98,25 @@ def test_the_convvitmamba_protocol_cut_down(tmp_path, scene):
         tsne=False,
     )
     assert any("split random:10%" in departure for departure in result.departures)
-    comparison, full, *ablated, swept = result.results
+    comparison, full, *ablated, mixing, swept = result.results
     assert comparison["training_seconds"] == full["training_seconds"]
     assert [row["parameters"] < full["parameters"] for row in ablated] == [True] * 3
+    assert mixing["parameters"] > full["parameters"]
     assert swept["settings"]["patch"] in (3, 5)
     assert "Ablation of convvitmamba" in result.summary
 
 
 def test_published_figures_stand_beside_measured_ones_only_on_their_own_split(tmp_path, scene):
-    paper = {"source": "Table 4", "scene": "cube", "split": "random:10%", "models": ["lost", "svm"]}
-    paper |= {"overall_accuracy": ["12.3", "45.60"], "f1": [["1.1", "2.2"]] * 4}
+    paper = {"source": "Table 4", "scene": "cube", "split": "random:10%", "unavailable": ["secret"]}
+    paper |= {"models": ["lost", "svm", "secret"], "overall_accuracy": ["12.3", "45.60", "7"]}
+    paper |= {"f1": [["1.1", "2.2", "3.3"]] * 5}  # The scene has four classes.
     study = {"scenes": [scene], "models": [SVM], "split": "random:10%", "published": [paper]}
     lines = bandwise.study(study, tmp_path / "out").summary.splitlines()
-    head, _, svm, lost, _ = ([c.strip() for c in x.split("|")[1:-1]] for x in lines[4:9])
+    head, _, svm, lost, secret = ([c.strip() for c in x.split("|")[1:-1]] for x in lines[4:9])
     assert (head[1], head[-1]) == ("Measured: OA", "Published: OA")
     assert (svm[-1], lost[0], lost[-1]) == ("45.60", "lost (not run)", "12.3")
-    assert "not reproduced" in (tmp_path / "out/tables/cube-published-f1.md").read_text("utf-8")
+    assert (secret[0], secret[-1]) == ("secret (published only)", "7")
+    per_class = (tmp_path / "out/tables/cube-published-f1.md").read_text("utf-8")
+    assert "not reproduced" in per_class
+    assert per_class.count("not in these labels") == 1
     assert "45.60" not in bandwise.study(study, tmp_path / "out", split="random:5").summary

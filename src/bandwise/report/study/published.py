@@ -15,6 +15,8 @@ class Published(BaseModel):
     scene: str
     split: str
     models: list[str]
+    unavailable: list[str] = []
+    """Those of `models` that cannot be built, and so have published figures only."""
     note: str | None = None
     overall_accuracy: list[str]
     average_accuracy: list[str] | None = None
@@ -34,7 +36,12 @@ class Published(BaseModel):
         for figures in [*overall, *self.producers_accuracy, *self.users_accuracy, *self.f1]:
             if figures is not None and len(figures) != len(self.models):
                 raise ValueError(f"Each list needs {len(self.models)} figures, one per model.")
+        if stray := [name for name in self.unavailable if name not in self.models]:
+            raise ValueError(f"unavailable names {stray[0]!r}, which is not among its models.")
         return self
+
+    def label(self, model: str) -> str:
+        return f"{model} (published only)" if model in self.unavailable else model
 
     def figure(self, measure: str, model: str) -> str:
         figures: list[str] | None = getattr(self, measure)

@@ -6,6 +6,7 @@ from bandwise.report.study.cells import CLASS_MEASURES, MEASURES, NONE
 from bandwise.report.study.published import Published
 from bandwise.report.study.results import CONTROL, Comparison, Row
 from bandwise.report.study.table import Table
+from bandwise.report.study.titles import scene_title, split_title
 
 _KEYS = ("overall_accuracy", "average_accuracy", "kappa")
 _HEADS = dict(zip(_KEYS, MEASURES.values(), strict=True))
@@ -17,7 +18,11 @@ def _given(paper: Published) -> dict[str, str]:
 
 def _notes(paper: Published) -> list[str]:
     source = f"Published figures are copied from the paper ({paper.source}), not reproduced."
-    return [f"{source} {paper.note}" if paper.note else source]
+    notes = [f"{source} {paper.note}" if paper.note else source]
+    if paper.unavailable:
+        names = ", ".join(paper.unavailable)
+        notes.append(f"Published only: no usable specification of {names} could be obtained.")
+    return notes
 
 
 def add_published(table: Table, comparison: Comparison, rows: list[Row] | None = None) -> None:
@@ -28,7 +33,10 @@ def add_published(table: Table, comparison: Comparison, rows: list[Row] | None =
     models, width = [row.name for row in rows or comparison.rows], len(table.head)
     if not rows:
         unmeasured = [model for model in paper.models if model not in models]
-        table.rows[-1:-1] = [[f"{name} (not run)", *[NONE] * (width - 1)] for name in unmeasured]
+        labels = [
+            paper.label(m) if m in paper.unavailable else f"{m} (not run)" for m in unmeasured
+        ]
+        table.rows[-1:-1] = [[label, *[NONE] * (width - 1)] for label in labels]
         models += unmeasured
     given = _given(paper)
     for cells, model in zip(table.rows, [*models, CONTROL], strict=True):
@@ -42,17 +50,23 @@ def add_published(table: Table, comparison: Comparison, rows: list[Row] | None =
 
 def published_classes(comparison: Comparison, measure: str) -> Iterator[Table]:
     paper, (key, words) = comparison.published, CLASS_MEASURES[measure]
-    if paper is None or len(getattr(paper, key)) != len(comparison.legend):
+    by_class, classes = getattr(paper, key, []), comparison.legend.classes
+    names = dict(enumerate(classes, 1))
+    if len(by_class) > len(classes):
+        # The labels lack some of the paper's classes, so only their ids can place them.
+        names = {entry.id: entry for entry in classes}
+    if paper is None or not all(1 <= number <= len(by_class) for number in names):
         return
+    rows = [
+        [str(names[n].id), names[n].name] if n in names else [str(n), "(not in these labels)"]
+        for n in range(1, len(by_class) + 1)
+    ]
     yield Table(
         f"published-{key.replace('_', '-')}",
         f"Published {words[0].lower() + words[1:] if measure != 'f1' else words} per class, in %, "
         f"on {comparison.title}.",
-        ["No.", "Class", *paper.models, CONTROL],
-        [
-            [str(entry.id), entry.name, *figures, NONE]
-            for entry, figures in zip(comparison.legend, getattr(paper, key), strict=True)
-        ],
+        ["No.", "Class", *map(paper.label, paper.models), CONTROL],
+        [[*row, *figures, NONE] for row, figures in zip(rows, by_class, strict=True)],
         _notes(paper),
         text_columns=2,
     )
@@ -61,13 +75,14 @@ def published_classes(comparison: Comparison, measure: str) -> Iterator[Table]:
 def published_alone(paper: Published) -> Table:
     """For a scene or split on which nothing was measured."""
     given = _given(paper)
+    place = f"{scene_title(paper.scene, paper.scene)}, {split_title(paper.split)}"
     return Table(
         f"published-{paper.experiment}-{paper.scene}",
-        f"Published accuracy in % on {paper.scene}, {paper.split}. Not measured here, and not "
+        f"Published accuracy in % on {place} ({paper.source}). Not measured here, and not "
         "comparable with results on another scene or split.",
         ["Model", *given.values()],
         [
-            [model, *(paper.figure(key, model) or NONE for key in given)]
+            [paper.label(model), *(paper.figure(key, model) or NONE for key in given)]
             for model in [*paper.models, CONTROL]
         ],
         _notes(paper),
