@@ -45,6 +45,7 @@ def test_onnx_runtime_gives_the_engines_map(name, cli, tmp_path):
 def test_the_file_names_its_classes_and_ignores_dropped_bands(tmp_path):
     cube, labels = scene()
     model = bandwise.fit(bandwise.open_cube(cube, exclude="1,5"), labels, "mlp", epochs=1)
+    model.fitted.classifier.temperature = 0.3
     path = export(model, tmp_path / "model.onnx")
     session, facts = opened(path)
     assert session.get_inputs()[0].shape == ["batch", 18, 9, 9]

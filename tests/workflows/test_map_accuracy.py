@@ -85,3 +85,23 @@ def test_with_no_unlabelled_ground_the_held_out_figure_stands(tmp_path):
     metrics = bandwise.classify(farm(0.1)[half], TRUTH[half], out=tmp_path, **SVM).metrics
     assert metrics["map_accuracy"] == metrics["overall_accuracy"] < 1
     assert metrics["intervals"]["map_accuracy"] == metrics["intervals"]["overall_accuracy"]
+
+
+def test_a_network_is_as_sure_as_it_is_right_whatever_the_test_labels(tmp_path):
+    cube, ids, found = farm(0.2), points(45), []
+    settings = {"epochs": 30, "learning_rate": 0.01, "patch": 1, "validation": 0}
+    network = {"model": "mlp", "settings": settings}
+    for number, test in enumerate([points(200, ids == 0), points(50, ids == 0, 1) % 3]):
+        out = tmp_path / str(number)
+        found.append(bandwise.classify(cube, ids, test_labels=test, out=out, **network))
+    sure = [result.metrics["map_estimate"]["mean_confidence"] for result in found]
+    assert sure[0] == sure[1]
+
+    stored = bandwise.load_model(tmp_path / "0/model.safetensors")
+    mapped, confidence = stored.predict(cube), stored.predict_proba(cube).max(axis=2)
+    true = (mapped == TRUTH)[ids == 0].mean()
+    assert confidence[ids == 0].mean() == pytest.approx(sure[0], abs=0.01)
+    assert sure[0] == pytest.approx(true, abs=0.06)
+    stored.fitted.classifier.temperature = 1.0
+    assert (stored.predict(cube) == mapped).all()
+    assert stored.predict_proba(cube).max(axis=2).mean() > true + 0.2

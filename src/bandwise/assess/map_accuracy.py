@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from bandwise.arrays import Floats, Mask
+from bandwise.arrays import Floats, Integers, Mask
 from bandwise.assess.assessment import Assessment
 from bandwise.assess.intervals import Interval, effective_count
 from bandwise.assess.map_sample import MapSample
@@ -31,12 +31,10 @@ _PRIOR_FIELDS = 20
 """The held-out fields that count for as much as those shifts."""
 _LEAST_FIELDS = 2
 """Of each class, that do not count. Holding out one of so few says little of a model on all."""
-_GROUP_VARIANCE, _FAR_VARIANCE, _LEAST_VARIANCE = 0.8, 0.08, 0.003
-"""Of the estimate, as shares of p (1 - p): over the groups, for a map wholly far, and always."""
-_MOST_DEVIATION = 1.2
-"""In log-odds, which that variance would overstate for a map that is all but certain."""
-_FEWEST_GROUPS = 4
-"""With fewer, nothing was calibrated, and no such certainty counts."""
+_GROUP_VARIANCE, _FAR_VARIANCE, _POLYGON_VARIANCE, _LEAST_VARIANCE = 0.3, 0.08, 0.013, 0.007
+"""Of the estimate's error, as shares of p (1 - p): over the groups, for a map wholly far, for
+polygons, which hide what lies between them, and always. They are fitted to measured errors."""
+_POLYGON_PIXELS = 4
 _SUREST = 0.999
 
 
@@ -116,16 +114,18 @@ def estimate_map_accuracy(
     held_out: HeldOut | None,
     *,
     known: Mask,
-    groups: float,
+    group_sizes: Integers,
     far_share: float,
     labels_on_boundaries: float,
     seconded: Mask | None,
 ) -> MapAccuracy:
-    """`known` are the pixels that were given a class, and `groups` counts the training labels'.
+    """`known` are the pixels that were given a class, and `group_sizes` are the training labels'.
 
     `seconded` is where a second opinion agrees with the default model, if one was needed.
     """
     weights = sample.weights / sample.weights.sum()
+    # What the labels are worth, in points. A polygon of 25 pixels or more is worth about two.
+    groups = float((group_sizes.clip(max=25) ** 0.25).sum())
     unsampled = 1 - labels_on_boundaries / max(weights @ sample.on_boundary, 1e-9)
     mixed = _BOUNDARY_SHIFT * max(unsampled, 0) * sample.on_boundary
     near = opinion.shifted(mixed + _NEAR_SHIFT / (1 + groups / _MANY_GROUPS))
@@ -140,14 +140,19 @@ def estimate_map_accuracy(
     expected = known * (near + far_share * (far - near))
     accuracy = float(weights @ expected)
 
-    variance = _GROUP_VARIANCE / groups + _FAR_VARIANCE * (1 - trust) * far_share**2
-    spread = max(accuracy * (1 - accuracy), 1e-6)
+    variance = _LEAST_VARIANCE + _GROUP_VARIANCE / groups + _FAR_VARIANCE * (1 - trust) * far_share
+    variance += _POLYGON_VARIANCE * (group_sizes >= _POLYGON_PIXELS).mean()
     by_window = np.bincount(sample.windows, weights * (expected - accuracy))
-    variance += _LEAST_VARIANCE + (1 - sample.window_share) * float(by_window @ by_window) / spread
-    most = _MOST_DEVIATION * max(_FEWEST_GROUPS / groups, 1)
-    margin = 1.96 * min(np.sqrt(variance / spread), most)
-    low, high = expit(_log_odds(np.array(accuracy)) + np.array([-margin, margin])).tolist()
-    return MapAccuracy(expected, accuracy, [min(low, accuracy), max(high, accuracy)])
+    spread = max(accuracy * (1 - accuracy), 1e-6)
+    variance += (1 - sample.window_share) * float(by_window @ by_window) / spread
+    return MapAccuracy(expected, accuracy, _arcsine_interval(accuracy, variance))
+
+
+def _arcsine_interval(share: float, variance: float) -> Interval:
+    """The 95 % interval of a share whose variance is this times p (1 - p). It can reach 0 or 1."""
+    ends = np.arcsin(np.sqrt(min(share, 1))) + np.array([-1.96, 1.96]) * np.sqrt(variance) / 2
+    low, high = np.square(np.sin(ends.clip(0, np.pi / 2))).tolist()
+    return [min(low, share), max(high, share)]
 
 
 def _log_odds(probabilities: Floats) -> Floats:

@@ -53,6 +53,8 @@ class Classifier(ABC):
     projection: Projection
     withstands_brightness = False
     """Whether a pixel that is only brighter or darker is still familiar to it."""
+    temperature: float | None = None
+    """What a network's logits are divided by. Other models have none."""
     halo: int = 0
     classes: int
     padding: Padding | None = "constant"

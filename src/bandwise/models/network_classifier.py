@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from bandwise.arrays import Floats, Mask
 from bandwise.features.projection import Projection
+from bandwise.models.array_checks import positive_number
 from bandwise.models.contract import Classifier, Padding, Scores, State
 from bandwise.models.devices import resolve_device
 from bandwise.models.training.patches import Patches
@@ -28,7 +29,7 @@ _GPU_DENSE_PIXELS = 30_000
 
 
 class NetworkClassifier(Classifier):
-    """`values` holds the network's patch, classes, options and `patch_bytes`."""
+    """`values` holds the network's patch, classes, options, `patch_bytes` and any temperature."""
 
     def __init__(
         self, module: nn.Module, projection: Projection, padding: Padding, values: dict[str, Any]
@@ -39,6 +40,7 @@ class NetworkClassifier(Classifier):
         self.classes = values["classes"]
         self.halo = self.patch // 2
         self.device = next(module.parameters()).device.type
+        self.temperature = positive_number({"temperature": 1} | values, "temperature")
 
     def to(self, device: str) -> None:
         if (device := resolve_device(device)) != self.device:
@@ -125,8 +127,9 @@ class NetworkClassifier(Classifier):
         return logits[torch.from_numpy(np.flatnonzero(wanted)).to(self.device)]
 
     def score(self, features: Floats, valid: Mask, wanted: Mask) -> Scores:
-        probabilities = self.logits(features, wanted).softmax(1).cpu().numpy()
-        return Scores(probabilities.argmax(axis=1), probabilities)
+        logits = self.logits(features, wanted)
+        probabilities = (logits / self.temperature).softmax(1)
+        return Scores(logits.cpu().numpy().argmax(axis=1), probabilities.cpu().numpy())
 
     def embed(self, features: Floats, valid: Mask, wanted: Mask) -> Floats:
         """(wanted pixels, width): what the last layer receives, for the arguments of `score`."""
@@ -158,4 +161,5 @@ class NetworkClassifier(Classifier):
             WEIGHTS + name: tensor.cpu().contiguous().numpy()
             for name, tensor in self.module.state_dict().items()
         }
-        return State(self._values, self.projection.to_arrays() | weights)
+        values = self._values | {"temperature": self.temperature}
+        return State(values, self.projection.to_arrays() | weights)

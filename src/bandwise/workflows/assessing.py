@@ -13,6 +13,7 @@ from bandwise.assess.verdicts import Verdicts
 from bandwise.data.cube import Cube
 from bandwise.data.training_set import TrainingSet
 from bandwise.mapping.to_files import Outputs
+from bandwise.models.calibration import temperature
 from bandwise.models.estimator import Estimator
 from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import DEFAULT_MODEL
@@ -47,31 +48,47 @@ def assess_and_fit(
     assessed, options, random = estimator.using(checkpoint=work / "fold"), estimator.options, None
     if len(folds) and folds.has_test_labels:
         models: list[FittedModel] = []
+        labelled = replace(shared, labels=folds[0].train)
+
+        def keep(model: FittedModel) -> None:
+            models.extend([model, _calibrate(model, labelled, estimator)])
+
         with timed(timings, "assessing"):
-            assessment = cross_validate(shared, model=assessed, split=folds, on_fit=models.append)
+            assessment = cross_validate(shared, model=assessed, split=folds, on_fit=keep)
         timings["fitting"] = assessment.folds[0].fit_seconds
         timings["assessing"] -= timings["fitting"]
-        fitted, labels = models[0], folds[0].train
+        (fitted, default, *_), labels = models, labelled.labels
     else:
+        trained = (replace(shared, labels=folds[number].train) for number in range(len(folds)))
+
+        def as_delivered(model: FittedModel) -> None:
+            if model.classifier.temperature:
+                _calibrate(model, next(trained), estimator)
+
         with timed(timings, "assessing"):
-            assessment, labels = cross_validate(shared, model=assessed, split=folds), data.labels
+            assessment = cross_validate(shared, model=assessed, split=folds, on_fit=as_delivered)
             if estimator.spec.quick and _suits_random_pixels(folds):
                 drawn = _PAPERS_SPLIT.draw(folds.labels, folds.gap, options.seed)
                 random = cross_validate(shared, model=assessed, split=drawn) if len(drawn) else None
         with timed(timings, "fitting"):
             fitted = estimator.using(checkpoint=work / "training").fit(shared)
-    default = fitted
-    if fitted.name != DEFAULT_MODEL:
         with timed(timings, "calibrating"):
-            default = Estimator.named(
-                DEFAULT_MODEL,
-                {},
-                prepare=estimator.prepare,
-                seed=options.seed,
-                memory=options.memory,
-            ).fit(replace(shared, labels=labels))
+            default, labels = _calibrate(fitted, shared, estimator), data.labels
     training = replace(data, labels=labels)
     return Assessed(fitted, default, training, assessment, random, options.memory)
+
+
+def _calibrate(fitted: FittedModel, data: TrainingSet, estimator: Estimator) -> FittedModel:
+    """The default model on the same labels. A network takes its temperature from that."""
+    if fitted.name == DEFAULT_MODEL:
+        return fitted
+    seed, memory = estimator.options.seed, estimator.options.memory
+    default = Estimator.named(
+        DEFAULT_MODEL, {}, prepare=estimator.prepare, seed=seed, memory=memory
+    ).fit(data)
+    if fitted.classifier.temperature:
+        fitted.classifier.temperature = temperature(fitted, default, data.ground, memory)
+    return default
 
 
 def _suits_random_pixels(folds: Folds) -> bool:

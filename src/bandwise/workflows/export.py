@@ -46,7 +46,7 @@ class _Pipeline(nn.Module):
         super().__init__()
         projection = classifier.projection
         self.network, self.halo = classifier.module, classifier.halo
-        self.prepare = traced(fitted.preparation)
+        self.prepare, self.temperature = traced(fitted.preparation), classifier.temperature
         self.unit_range, self.nodata = projection.unit_range, fitted.legend.nodata
         self.register_buffer("used", torch.tensor(fitted.bands.used))
         self.register_buffer("centre", torch.tensor(projection.centre, dtype=torch.float32))
@@ -70,9 +70,10 @@ class _Pipeline(nn.Module):
         if self.unit_range:
             features = features - features.amin(3, keepdim=True)
             features = features / features.amax(3, keepdim=True).clamp(torch.finfo().tiny)
-        probabilities = self.network(features.permute(0, 3, 1, 2).contiguous()).softmax(1)
+        logits = self.network(features.permute(0, 3, 1, 2).contiguous())
+        probabilities = (logits / self.temperature).softmax(1)
         seen = valid[:, self.halo, self.halo]
-        ids = torch.where(seen[:, 0], self.ids[probabilities.argmax(1)], self.nodata)
+        ids = torch.where(seen[:, 0], self.ids[logits.argmax(1)], self.nodata)
         return torch.where(seen, probabilities, torch.nan), ids
 
 

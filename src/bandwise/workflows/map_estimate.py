@@ -17,7 +17,6 @@ from bandwise.assess.splits import field_labels
 from bandwise.data import coordinates
 from bandwise.data.cube import Cube
 from bandwise.data.grid import Window
-from bandwise.data.labels import Labels
 from bandwise.data.scene import Scene
 from bandwise.data.training_set import TrainingSet
 from bandwise.models.fitted import FittedModel
@@ -104,7 +103,7 @@ def estimate(
         opinion,
         _held_out(training, assessment, sample, opinion, reach.far_share),
         known=known,
-        groups=_groups(labels),
+        group_sizes=np.unique(labels.groups, return_counts=True)[1],
         far_share=reach.far_share,
         labels_on_boundaries=labels_on_boundaries([*sheets.values()], windows // 3, seed),
         seconded=opinions.plain_ids(training) == best if doubted else None,
@@ -122,12 +121,6 @@ def _on_scene(
             rows[own], columns[own] = coordinates.looked_up(grid.lookup, rows[own], columns[own])
         rows[own] += scene.tops[number]
     return rows, columns
-
-
-def _groups(labels: Labels) -> float:
-    """What the labels are worth, in points. A polygon of 25 pixels or more is worth about two."""
-    sizes = np.unique(labels.groups, return_counts=True)[1]
-    return float((sizes.clip(max=25) ** 0.25).sum())
 
 
 def _held_out(
