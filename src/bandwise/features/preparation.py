@@ -103,7 +103,7 @@ class Preparation(Step):
         """Always the same object for one scene, so that folds share what is computed from it."""
         if not self.steps:
             return scene
-        return _prepared_scenes(scene).setdefault(self, scene.then(self))
+        return _prepared_scenes(scene).setdefault(self, Scene(tuple(map(self.cube, scene.cubes))))
 
 
 @once_each

@@ -83,7 +83,7 @@ class Members:
             test = campaign_labels.training_set(scene, members, self.tests).labels
             train, test = pair_labels(data.labels, test)
             data = replace(data, labels=train)
-            test = _off_training_ground(data, test)
+            test = off_training_ground(data, test)
         return Labelled(data, members, self.classes, test, self.class_per_cube)
 
 
@@ -218,7 +218,7 @@ def _label_whole_cubes(campaign: Campaign, whole: dict[Member, LabelClass], part
     campaign.each("Labelling", label, members)
 
 
-def _off_training_ground(data: TrainingSet, test: Labels) -> Labels:
+def off_training_ground(data: TrainingSet, test: Labels) -> Labels:
     """Without the test pixels whose ground trains in another cube."""
     both = data.labels.plus(test)
     if not (pairs := data.same_ground(both)).size:

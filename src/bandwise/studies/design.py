@@ -256,4 +256,4 @@ def add_fits(design: Design, base: Path, folder: Folder, purpose: Purpose) -> No
                     case = scene, variant.entry.model, settings.model_dump_json()
                     if purpose != "report" and case not in checked:
                         checked.add(case)
-                        check(variant.entry.model, Scene.of([scene.cube]), settings, purpose)
+                        check(variant.entry.model, scene.cubes.fitting, settings, purpose)

@@ -1,6 +1,5 @@
 """Doing what is left of a study's fits, here or on Dask."""
 
-import json
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -9,14 +8,13 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bandwise.data.cube import Cube
-from bandwise.data.fingerprint import fingerprint
 from bandwise.errors import BandwiseError
-from bandwise.io.open_cube import open_cube
 from bandwise.mapping.cluster import bounded, connect
 from bandwise.models.file import model_from_bytes
 from bandwise.models.plugins import load_plugins
 from bandwise.progress import log
+from bandwise.studies.cubes import StudyCubes
+from bandwise.studies.file import SceneEntry
 from bandwise.studies.fits import (
     CHECKPOINT,
     FAILURE,
@@ -29,7 +27,7 @@ from bandwise.studies.fits import (
     failure,
 )
 from bandwise.studies.folder import Folder
-from bandwise.studies.scenes import TRAIN, VALIDATION
+from bandwise.studies.scenes import TRAIN, VALIDATION, digest_of
 from bandwise.studies.sources import source_digest
 
 if TYPE_CHECKING:
@@ -42,12 +40,12 @@ _one_fit = threading.Lock()
 
 
 @lru_cache(maxsize=1)
-def _reopened(origin: str, expected: str, identity: str) -> Cube:
-    """`identity` is in the cache's key, because a worker outlives a change to the file."""
-    cube = open_cube(**json.loads(origin))
-    if fingerprint(cube.source) != expected:
-        raise BandwiseError(f"Its {cube.name} holds other data than the one here.")
-    return cube
+def _reopened(entry: str, fingerprints: str, identity: str) -> StudyCubes:
+    """`identity` is in the cache's key, because a worker outlives a change to the files."""
+    cubes = StudyCubes.of(SceneEntry.model_validate_json(entry))
+    if digest_of(cubes.fingerprints) != fingerprints:
+        raise BandwiseError(f"Its {cubes.layout.name} holds other data than the one here.")
+    return cubes
 
 
 def _on_worker(scene: tuple[str, str, str], plugins: list[Path], source: str, task: Task) -> Files:
@@ -56,7 +54,7 @@ def _on_worker(scene: tuple[str, str, str], plugins: list[Path], source: str, ta
             load_plugins(plugins)
             if source_digest(task.model) != source:
                 raise BandwiseError(f"Its code for {task.model} differs from the code here.")
-            cube = _reopened(*scene)
+            cubes = _reopened(*scene)
         except BandwiseError as error:
             cause = BandwiseError(
                 f"A Dask worker could not start. {error} Workers need the same files at the same "
@@ -64,7 +62,7 @@ def _on_worker(scene: tuple[str, str, str], plugins: list[Path], source: str, ta
             )
             return {FAILURE: failure(task.title, cause)}
         files: Files = {}
-        execute(cube, task, files.__setitem__)
+        execute(cubes, task, files.__setitem__)
         return files
 
 
@@ -114,14 +112,15 @@ class Runner:
         """Yield each fit once its files are written."""
         if self.scheduler is None:
             for fit in fits:
-                execute(fit.scene.cube, self._task(fit), partial(self.folder.write, fit.key))
+                execute(fit.scene.cubes, self._task(fit), partial(self.folder.write, fit.key))
                 yield fit
             return
         client = self._client = self._client or self.stack.enter_context(connect(self.scheduler))
         plugins = [path.absolute() for path in self.plugins]
 
         def submit(fit: Fit) -> "Future[Files]":
-            scene = json.dumps(fit.scene.cube.origin), fit.scene.fingerprint, fit.scene.identity
+            entry = fit.scene.entry.model_dump_json(exclude={"name", "split", "settings"})
+            scene = entry, digest_of(fit.scene.cubes.fingerprints), fit.scene.identity
             arguments = scene, plugins, source_digest(fit.request.model), self._task(fit)
             return client.submit(_on_worker, *arguments, pure=False)
 

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -82,6 +82,8 @@ class SceneEntry(_Table):
     train: Name | None = None
     validation: Name | None = None
     test: Name | None = None
+    test_cube: Name | None = None
+    adapt: Literal["auto", "never"] = "auto"
     split: Several[SplitEntry] | None = None
     settings: dict[str, Any] = {}
     variable: str | None = None
@@ -99,15 +101,26 @@ class SceneEntry(_Table):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.train is None) != (self.test is None) or (self.validation and not self.train):
+        paired = self.train and self.test
+        if (self.train or self.test or self.validation) and not (paired or self.test_cube):
             raise ValueError("A scene's own masks need both train and test.")
+        if self.adapt != "auto" and not self.test_cube:
+            raise ValueError("The key adapt is for a test_cube. Name one, or leave adapt out.")
         if self.train and self.labels:
             raise ValueError("Give either labels, or train and test.")
         return self
 
     @property
     def label(self) -> str:
-        return self.name or Path(self.cube).stem
+        paths = map(Path, filter(None, [self.cube, self.test_cube]))
+        # A wildcard goes by the name of its folder.
+        names = [path.parent.name if path.stem == "*" else path.stem for path in paths]
+        return self.name or " to ".join(name or "cubes" for name in names)
+
+    @property
+    def lists_masks(self) -> bool:
+        """Whether it says itself which pixels test."""
+        return bool(self.train or self.test_cube)
 
 
 class ModelEntry(_Table):

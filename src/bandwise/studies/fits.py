@@ -13,22 +13,19 @@ import numpy as np
 
 from bandwise import __version__
 from bandwise.arrays import Array, Integers
-from bandwise.assess.splits import GivenSplit
-from bandwise.data.cube import Cube
 from bandwise.data.labels import Labels
-from bandwise.data.scene import Scene
 from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
 from bandwise.mapping.engine import map_to_arrays
 from bandwise.mapping.memory import fitting_limit
 from bandwise.models.estimator import Estimator
 from bandwise.models.file import model_bytes, model_from_bytes
-from bandwise.models.fitted import FittedModel
+from bandwise.studies.cubes import StudyCubes
 from bandwise.studies.embedding import embed
+from bandwise.studies.examiner import Examiner
 from bandwise.studies.machine import describe_machine
 from bandwise.studies.scenes import StudyScene
 from bandwise.studies.trials import Fold, Pixels
-from bandwise.workflows.cross_validate import cross_validate
 
 FIT, MODEL, MAP, FAILURE = "fit.json", "model.safetensors", "map.npz", "failure.json"
 CHECKPOINT, REQUEST = "checkpoint.safetensors", "request.json"
@@ -128,65 +125,54 @@ def failure(title: str, error: Exception) -> bytes:
     return _json({"run": title, "error": message, "traceback": traceback.format_exception(error)})
 
 
-def _fit_and_test(scene: Scene, task: Task, save: Save) -> FittedModel:
-    """Cross-validate on one fold, whose test pixels are the last that the task scores."""
+def _fit(cubes: StudyCubes, task: Task, save: Save) -> Examiner:
     # A worker that cannot see the study's folder trains without a checkpoint.
     checkpoint = task.checkpoint if task.checkpoint.parent.is_dir() else None
-    data = TrainingSet(scene, task.train, task.validation)
+    validation = task.validation and cubes.for_fitting(task.validation)
+    data = TrainingSet(cubes.fitting, cubes.for_fitting(task.train), validation)
     estimator = Estimator.named(
         task.model, task.settings, seed=task.seed, device=task.device, checkpoint=checkpoint
     )
-    estimator = estimator.using(memory=fitting_limit(task.memory, data, estimator))
-    models, start = [], time.perf_counter()
-
-    def keep(fitted: FittedModel) -> None:
-        models.append(fitted)
-        record = {
-            "run": task.title,
-            "model": task.model,
-            "seed": task.seed,
-            "seconds": time.perf_counter() - start,
-            "version": __version__,
-            "machine": describe_machine(fitted.details.get("device", "cpu")),
-            "settings": fitted.settings,
-            "details": fitted.details,
-        }
-        save(FIT, _json(record))
-        if task.keep_model:
-            save(MODEL, model_bytes(fitted))
-
-    name, test = task.scored.popitem()
-    (result,) = cross_validate(
-        data, model=estimator, split=GivenSplit(test, gap=0), on_fit=keep
-    ).folds
-    save(name, _predictions(test, result.predicted, result.scoring_seconds))
-    return models[0]
+    memory = fitting_limit(task.memory, data, estimator)
+    start = time.perf_counter()
+    fitted, scorer = estimator.using(memory=memory).fit_for_scoring(data)
+    record = {
+        "run": task.title,
+        "model": task.model,
+        "seed": task.seed,
+        "seconds": time.perf_counter() - start,
+        "version": __version__,
+        "machine": describe_machine(fitted.details.get("device", "cpu")),
+        "settings": fitted.settings,
+        "details": fitted.details,
+    }
+    save(FIT, _json(record))
+    if task.keep_model:
+        save(MODEL, model_bytes(fitted))
+    return Examiner(cubes, fitted, memory, scorer)
 
 
-def _produce(cube: Cube, task: Task, save: Save) -> None:
-    scene = Scene.of([cube])
+def _produce(cubes: StudyCubes, task: Task, save: Save) -> None:
     if task.fitted is None:
-        fitted = _fit_and_test(scene, task, save)
+        examiner = _fit(cubes, task, save)
     else:
-        fitted = model_from_bytes(task.fitted)
-        fitted.classifier.to(task.device)
+        examiner = Examiner(cubes, model_from_bytes(task.fitted))
+        examiner.fitted.classifier.to(task.device)
     for name, pixels in task.scored.items():
-        start = time.perf_counter()
-        ids, _ = fitted.predict_pixels(scene, pixels)
-        save(name, _predictions(pixels, ids, time.perf_counter() - start))
+        save(name, _predictions(pixels, *examiner.classify(pixels)))
     if task.mapped:
-        start = time.perf_counter()
-        ids = map_to_arrays(cube, fitted).ids
+        view, start = examiner.view(cubes.pictured(task.train)), time.perf_counter()
+        ids = map_to_arrays(*view).ids
         save(MAP, _arrays(time.perf_counter() - start, ids=ids))
     for name, pixels in task.embedded.items():
-        start = time.perf_counter()
-        points, chosen = embed(scene, fitted.classifier, pixels, task.seed)
+        scene, start = examiner.scene(pixels), time.perf_counter()
+        points, chosen = embed(scene, examiner.fitted.classifier, pixels, task.seed)
         save(name, _arrays(time.perf_counter() - start, points=points, chosen=chosen))
 
 
-def execute(cube: Cube, task: Task, save: Save) -> None:
+def execute(cubes: StudyCubes, task: Task, save: Save) -> None:
     """Save each file as soon as it is made."""
     try:
-        _produce(cube, task, save)
+        _produce(cubes, task, save)
     except Exception as error:  # noqa: BLE001  (whatever one model raises, the rest go on)
         save(FAILURE, failure(task.title, error))

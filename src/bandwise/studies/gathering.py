@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bandwise.arrays import Integers, Mask
-from bandwise.assess.controls import position_only
 from bandwise.assess.metrics import Accuracy, mcnemar
 from bandwise.report.study.published import Published
 from bandwise.report.study.results import (
@@ -24,8 +23,8 @@ from bandwise.studies.design import ComparisonDesign, Evaluation, RowDesign
 from bandwise.studies.embedding import FEWEST_POINTS
 from bandwise.studies.fits import FIT, MAP, Fit
 from bandwise.studies.folder import Folder
-from bandwise.studies.panels import Framing
-from bandwise.studies.scenes import TEST, TRAIN, VALIDATION
+from bandwise.studies.panels import framed
+from bandwise.studies.scenes import TEST, TRAIN, VALIDATION, StudyScene
 from bandwise.studies.trials import Fold, Pixels, Trial
 from bandwise.studies.variants import Variant
 
@@ -84,7 +83,9 @@ def _first_fit(folder: Folder, row: RowDesign) -> Evaluation | None:
 
 
 def _wants_map(variant: Variant, first: Evaluation) -> bool:
-    small = first.fit.scene.cube.grid.window.pixels <= _MOST_PIXELS_MAPPED_BY_DEFAULT
+    cubes = first.fit.scene.cubes
+    cube = cubes.opened[cubes.pictured(first.fit.fold.pixels(TRAIN))]
+    small = cube.grid.window.pixels <= _MOST_PIXELS_MAPPED_BY_DEFAULT
     return small and not first.test.sampled if variant.maps is None else variant.maps
 
 
@@ -203,11 +204,7 @@ def measure(folder: Folder, row: RowDesign, trial: Trial) -> tuple[Run, _Marks |
 
 def _add_pictures(folder: Folder, design: ComparisonDesign, comparison: Comparison) -> None:
     assert design.scene
-    fold = design.trials[0].folds[0]
-    framing = Framing(design.scene.cube, fold.labels)
-    comparison.panels = framing.panels(
-        {"Training pixels": fold.pixels(TRAIN), "Test pixels": fold.pixels(TEST)}
-    )
+    framing, comparison.panels = framed(design.scene.cubes, design.trials[0].folds[0])
     for row_design, row in zip(design.rows, comparison.rows, strict=True):
         if not (first := _first_fit(folder, row_design)):
             continue
@@ -215,7 +212,7 @@ def _add_pictures(folder: Folder, design: ComparisonDesign, comparison: Comparis
         row.notes = (folder.read(key, FIT) or {})["details"].get("notes", [])
         if error := folder.error(first.fit):
             row.notes.append(f"Its map or t-SNE plot failed: {error}")
-        if _wants_map(row_design.variant, first) and (stored := folder.read(key, MAP)):
+        if framing and _wants_map(row_design.variant, first) and (stored := folder.read(key, MAP)):
             row.map, seconds = framing.views(stored["ids"]), float(stored["seconds"])
             row.runs[0].facts["mapping_seconds"] = seconds
             row.runs[0].facts["map_pixels_per_second"] = stored["ids"].size / seconds
@@ -223,9 +220,9 @@ def _add_pictures(folder: Folder, design: ComparisonDesign, comparison: Comparis
             row.embedding = Embedding(stored["points"], first.test.labels().ids[stored["chosen"]])
 
 
-def _nearest(trial: Trial, role: int) -> list[Integers]:
+def _nearest(scene: StudyScene, trial: Trial, role: int) -> list[Integers]:
     """The control's classes, fold by fold."""
-    return [position_only(fold.pixels(TRAIN), fold.pixels(role)).ids for fold in trial.folds]
+    return [scene.control(fold.pixels(TRAIN), fold.pixels(role)) for fold in trial.folds]
 
 
 def _empty_row(folder: Folder, design: RowDesign) -> Row:
@@ -242,15 +239,19 @@ def _add_run(
     folder: Folder, design: ComparisonDesign, comparison: Comparison, trial: Trial
 ) -> None:
     """A stored row may have other pixels than `trial`. It is then paired only with its like."""
+    scene = design.scene
+    assert scene
     own = [row.trials[trial.number - 1] for row in design.rows]
     distinct = {each.digest: each for each in (trial, *own)}
-    nearest = {digest: np.concatenate(_nearest(each, TEST)) for digest, each in distinct.items()}
+    nearest = {
+        digest: np.concatenate(_nearest(scene, each, TEST)) for digest, each in distinct.items()
+    }
     control = {digest: nearest[digest] == _truth(each) for digest, each in distinct.items()}
     comparison.control.append(Accuracy.of(_truth(trial), nearest[trial.digest], comparison.legend))
     if trial.folds[0].count(VALIDATION):
         comparison.validation_control += [
             float((ids == fold.pixels(VALIDATION).ids).mean())
-            for fold, ids in zip(trial.folds, _nearest(trial, VALIDATION), strict=True)
+            for fold, ids in zip(trial.folds, _nearest(scene, trial, VALIDATION), strict=True)
         ]
     marked = {}
     for row_design, row, its_trial in zip(design.rows, comparison.rows, own, strict=True):

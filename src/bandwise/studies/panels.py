@@ -8,6 +8,9 @@ from bandwise.data.cube import Cube
 from bandwise.data.grid import Window
 from bandwise.data.labels import Labels
 from bandwise.report.study.results import MapViews, Panels
+from bandwise.studies.cubes import StudyCubes
+from bandwise.studies.scenes import TEST, TRAIN
+from bandwise.studies.trials import Fold
 
 _PANEL_SIDE = 700
 _INSET_SIDES = 24, 160
@@ -66,3 +69,14 @@ class Framing:
             box,
             self._step,
         )
+
+
+def framed(cubes: StudyCubes, fold: Fold) -> tuple[Framing, Panels] | tuple[None, None]:
+    """The cube that a fold's fits map, unless none of its labels is left."""
+    number = cubes.pictured(fold.pixels(TRAIN))
+    if not len(reference := cubes.on_cube(fold.labels, number)):
+        return None, None
+    roles = {"Training pixels": TRAIN, "Test pixels": TEST}
+    parts = {title: cubes.on_cube(fold.pixels(role), number) for title, role in roles.items()}
+    framing = Framing(cubes.opened[number], reference)
+    return framing, framing.panels(parts if all(map(len, parts.values())) else {})

@@ -12,7 +12,6 @@ from bandwise.assess.folds import Folds
 from bandwise.assess.groups import deal_folds
 from bandwise.assess.splits import RandomSplit, SpatialSplit, drawn_fold, parse_split
 from bandwise.data.labels import Labels
-from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError, unknown_name
 from bandwise.models.estimator import require_two_classes
 from bandwise.studies.file import OWN, Experiment, SplitEntry
@@ -155,19 +154,44 @@ def _counted_split(labels: Labels, counts: dict[str, int] | list[int], seed: int
     return drawn_fold(labels, train, 0, description)
 
 
+def _drawn(labels: Labels, entry: SplitEntry, seed: int) -> Folds | None:
+    """The split, if its rule draws pixels at random."""
+    if entry.counts is not None:
+        return _counted_split(labels, entry.counts, seed)
+    split = parse_split(str(entry.rule))
+    return split.draw(labels, 0, seed) if isinstance(split, RandomSplit) else None
+
+
 def _split(
     scene: StudyScene, entry: SplitEntry, gap: int | None, seed: int, format_1: bool
 ) -> Folds:
     require_two_classes(scene.labels)
-    if entry.counts is not None:
-        return _counted_split(scene.labels, entry.counts, seed)
+    if (drawn := _drawn(scene.labels, entry, seed)) is not None:
+        return drawn
     split = parse_split(str(entry.rule), gap)
-    if isinstance(split, RandomSplit):
-        return split.draw(scene.labels, 0, seed)
-    data = TrainingSet.of([scene.cube], [scene.labels])
     if format_1 and isinstance(split, SpatialSplit):
-        return divide_as_then(split, data, seed)
-    return split.divide(data, seed)
+        return divide_as_then(split, scene.data, seed)
+    return split.divide(scene.data, seed)
+
+
+def _from_masks(scene: StudyScene, entry: SplitEntry, seed: int) -> tuple[Fold, str]:
+    """A test cube always tests whole, so a rule can only draw from the training mask."""
+    fold = Fold(*scene.masks, seed)
+    require_two_classes(train := fold.pixels(TRAIN))
+    if entry.rule == OWN:
+        return fold, "The scene's own masks divide the pixels."
+    train = replace(train, legend=train.legend.only(train.ids))
+    if (drawn := _drawn(train, entry, seed)) is None:
+        raise BandwiseError(
+            f'The split "{entry.label}" would train on the test cube. Use "{OWN}" or, to train on '
+            'fewer labels, a rule such as "random:10".'
+        )
+    roles, groups, members = fold.roles.copy(), fold.labels.groups.copy(), fold.roles == TRAIN
+    roles[members] = np.where(drawn.masks[0][0], TRAIN, UNUSED)
+    if not train.named_groups:
+        groups[members] = drawn.training_groups
+    description = f"The training pixels are drawn from the training mask, by {entry.label}."
+    return Fold(replace(fold.labels, groups=groups), roles, seed), description
 
 
 def _with_validation(fold: Fold, share: float, groups: Integers | None) -> Fold:
@@ -204,9 +228,11 @@ def make_trial(
 ) -> Trial:
     """With `format_1`, as the release that wrote that format drew it."""
     seed, groups = experiment.seed + number - 1, None
-    if entry.rule == OWN:
-        folds, description = [Fold(*scene.masks, seed)], "The scene's own masks divide the pixels."
-        require_two_classes(folds[0].pixels(TRAIN))
+    if entry.rule == OWN or scene.cubes.tested:
+        fold, description = _from_masks(scene, entry, seed)
+        folds = [fold]
+        if len(scene.cubes.opened) > 1 and fold.labels.named_groups:
+            groups = fold.labels.groups
     else:
         split = _split(scene, entry, experiment.gap, seed, format_1)
         if not split.masks:
@@ -222,4 +248,4 @@ def make_trial(
     if validation and not folds[0].count(VALIDATION):
         folds = [_with_validation(fold, validation, groups) for fold in folds]
         description += f" About {100 * validation:g} % of the training pixels validate instead."
-    return Trial(number, seed, folds, description)
+    return Trial(number, seed, folds, " ".join([description, *scene.remarks]))
