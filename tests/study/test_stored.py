@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import shutil
 import zipfile
 from dataclasses import replace
@@ -48,10 +49,27 @@ def figures(folder):
     return {file.name: file.read_bytes() for file in folder.glob("figures/*.svg")}
 
 
+def contents(folder):
+    """What a later release must give again, though it may reword captions and add to them."""
+    found = {file.name for file in folder.glob("figures/*")}
+    for name in ("results.csv", "sweep.csv"):
+        for n, row in enumerate(rows(folder / name) if (folder / name).exists() else ()):
+            found |= {(name, n, *item) for item in row.items()}
+    for file in folder.glob("tables/*.md"):
+        grid = [line for line in file.read_text("utf-8").splitlines() if line.startswith("|")]
+        for n, line in enumerate(grid[2:]):
+            found |= {(file.name, n, number) for number in re.findall(r"\d[\d.,]*", line)}
+    return found
+
+
 def edit_file(folder, before, after):
     file = folder.parent / "study.toml"
     assert before in file.read_text("utf-8")
     file.write_text(file.read_text("utf-8").replace(before, after), encoding="utf-8")
+
+
+def among(row, earlier):
+    return any(each.items() <= row.items() for each in earlier)
 
 
 def as_if_killed(folder):
@@ -96,12 +114,12 @@ def change_statistics(monkeypatch):
 
 
 def test_format_1_gives_the_same_tables_and_figures_under_other_models(old, monkeypatch):
-    tables, drawn, made = outputs(old), figures(old), fits(old)
+    tables, before, made = outputs(old), contents(old), fits(old)
     change_models(monkeypatch)
     change_statistics(monkeypatch)
     assert len(finished(report(old))) == RUNS
-    assert outputs(old) == tables == outputs(old / "format-1")
-    assert figures(old) == drawn
+    assert outputs(old / "format-1") == tables
+    assert before - contents(old) == set()
     assert fits(old) == made
 
 
@@ -113,10 +131,11 @@ class TestFormat1:
         shutil.rmtree(old / "runs" / "fcaf10b7f3bb163367280385")
         report(old)
         found = rows(old / "results.csv")
-        (lost,) = [row for row in found if row not in expected]
+        (lost,) = [row for row in found if not among(row, expected)]
         assert (len(found), lost["model"], lost["status"]) == (RUNS, "svm", "not run")
 
     def test_options_choose_among_the_runs_and_lose_none(self, old):
+        report(old)
         tables = outputs(old)
         assert len(finished(report(old, models="svm", runs=3))) == 4
         assert [row["run"] for row in finished(report(old, models="svm", seed=1))] == [1, 1]
@@ -160,8 +179,8 @@ class TestFormat1:
         assert not finished(report(old, models="svm"))
 
     def test_once_opened_it_is_rebuilt_under_any_split_rule(self, old, monkeypatch):
-        tables = outputs(old)
         report(old)
+        tables = outputs(old)
         shutil.rmtree(old / "format-1")
         change_split_rule(monkeypatch)
         report(old)
@@ -173,7 +192,7 @@ class TestFormat1:
         tables, drawn, expected = outputs(old), figures(old), rows(old / "results.csv")
         change_split_rule(monkeypatch)
         part = report(old, models=["auto", "svm"], runs=1)
-        assert [row in expected for row in rows(old / "results.csv")] == [True] * 4
+        assert [among(row, expected) for row in rows(old / "results.csv")] == [True] * 4
         assert "svm ¶" in part.summary
         assert not list(old.glob("tables/*spatial*mcnemar*"))
         assert len(finished(report(old))) == RUNS
@@ -189,18 +208,18 @@ class TestFormat1:
         assert len(fits(old)) == len(before) + 3 * 3
         assert len(finished(report(old))) == RUNS
         others = [row for row in rows(old / "results.csv") if row["model"] != "svm"]
-        assert others == [row for row in expected if row["model"] != "svm"]
+        assert all(among(row, expected) for row in others)
 
 
 @pytest.mark.usefixtures("undrawn")
 def test_a_stored_folder_of_format_2_gives_the_same_tables(tmp_path, monkeypatch):
     with zipfile.ZipFile(Path(__file__).with_name("format-2.zip")) as archive:
         archive.extractall(tmp_path)
-    tables = outputs(folder := tmp_path / "folder")
+    before = contents(folder := tmp_path / "folder")
     as_if_killed(folder)
     change_models(monkeypatch)
     assert len(finished(report(folder))) == 4
-    assert outputs(folder) == tables
+    assert {each for each in before - contents(folder) if not isinstance(each, str)} == set()
 
 
 class TestFormat2:

@@ -23,7 +23,18 @@ FORMAT_1 = "format-1"
 """The subfolder that keeps the manifest and outputs which a folder had in format 1."""
 
 _MANIFEST = "study.json"
-_OWNED = ("results.csv", "sweep.csv", "report.html", "tables.tex", "tables.md", "tables", "figures")
+_OWNED = (
+    "results.csv",
+    "sweep.csv",
+    "report.html",
+    "tables.tex",
+    "tables.md",
+    "tables",
+    "figures",
+    "paired-tests.csv",
+    "confusion.csv",
+    "learning-curves.csv",
+)
 
 
 def _write(path: Path, data: bytes) -> None:

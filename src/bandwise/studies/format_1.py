@@ -26,6 +26,7 @@ from bandwise.report.study.records import FACTS, Record, to_csv
 from bandwise.report.study.results import Run, spell_settings
 from bandwise.report.study.table import markdown_text
 from bandwise.studies.design import ComparisonDesign, Design, Evaluation, RowDesign
+from bandwise.studies.facts import arithmetic
 from bandwise.studies.fits import FIT, REQUEST, Fit, Request
 from bandwise.studies.folder import FORMAT_1, Folder, read_stored
 from bandwise.studies.format_1_fits import CODE, OldFit, is_built_in, request_then
@@ -283,7 +284,8 @@ class Format1:
                 position_only=result["position_only_accuracy"],
                 sampled=result["test_sampled"],
                 paired=False,
-                facts={key: result[key] for key in FACTS},
+                facts={key: result.get(key) for key in FACTS}
+                | arithmetic(row.variant.entry.model, result),
                 settings=result["settings"],
             )
         return runs
@@ -296,4 +298,8 @@ class Format1:
             "Some stored runs were split by an earlier rule, and their folder does not list their "
             f"pixels. Their figures are those of {self._path}, which has their tables and maps."
         )
-        return KeptOutputs(self._path) if _finished(to_csv(records)) == self._results else None
+        now, then = (
+            {names: [line[key] for key in (*_FIGURES, "settings")] for names, line in lines.items()}
+            for lines in (_finished(to_csv(records)), self._results)
+        )
+        return KeptOutputs(self._path) if now == then else None

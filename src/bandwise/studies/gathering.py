@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,10 @@ from bandwise.report.study.results import (
 from bandwise.report.study.titles import scene_title
 from bandwise.studies.design import ComparisonDesign, Evaluation, RowDesign
 from bandwise.studies.embedding import FEWEST_POINTS
+from bandwise.studies.facts import Facts, fit_facts, mean, run_facts, training_seconds
 from bandwise.studies.fits import FIT, MAP, Fit
 from bandwise.studies.folder import Folder
+from bandwise.studies.overlap import add_overlap
 from bandwise.studies.panels import framed
 from bandwise.studies.scenes import TEST, TRAIN, VALIDATION, StudyScene
 from bandwise.studies.trials import Fold, Pixels, Trial
@@ -110,48 +112,16 @@ def seconds_by_part(folder: Folder, fits: list[Fit]) -> Iterator[tuple[str, floa
     """For each of a study's fits, whenever it was made."""
     for fit in fits:
         if stored := folder.read(fit.key, FIT):
-            yield "training", _training_seconds(stored)
-            yield "preprocessing", max(stored["seconds"] - _training_seconds(stored), 0)
+            yield "training", training_seconds(stored)
+            yield "preprocessing", max(stored["seconds"] - training_seconds(stored), 0)
             yield "scoring", sum(_seconds(folder, fit, name) for name in fit.scored)
             yield "mapping", _seconds(folder, fit, MAP) * fit.mapped
             yield "reporting", sum(_seconds(folder, fit, name) for name in fit.embedded)
 
 
-def _training_seconds(fit: dict[str, Any]) -> float:
-    """A network's own clock leaves out its preprocessing, and runs on across a checkpoint."""
-    return float(fit["details"].get("training_seconds", fit["seconds"]))
-
-
-def _facts(
-    folder: Folder, evaluations: list[Evaluation], fits: list[dict[str, Any]]
-) -> dict[str, Any]:
-    def mean(values: list[Any]) -> float | int | None:
-        if None in values:
-            return None
-        return values[0] if len(set(values)) == 1 else float(np.mean(values))
-
-    def detail(key: str) -> list[Any]:
-        return [fit["details"].get(key) for fit in fits]
-
-    folds = [each.test.fold for each in evaluations]
-    scoring = [_seconds(folder, each.fit, each.test.file) for each in evaluations]
-    pixels = sum(each.test.size or 0 for each in evaluations)
-    swept = [each for each in evaluations if each.validation]
-    validation = [overall_accuracy(folder, each.fit, each.validation) for each in swept]
-    return {
-        "validation_accuracy": mean(validation or [None]),
-        "training_pixels": mean([fold.count(TRAIN) for fold in folds]),
-        "validation_pixels": mean([fold.count(VALIDATION) for fold in folds]),
-        "test_pixels": pixels,
-        "folds": len(folds),
-        **{key: mean(detail(key)) for key in ("epochs_run", "parameters", "multiply_adds")},
-        "cut_short": any(detail("cut_short")),
-        "training_seconds": mean(list(map(_training_seconds, fits))),
-        "scoring_seconds": mean(scoring),
-        "test_pixels_per_second": pixels / sum(scoring),
-        "device": detail("device")[0] or "cpu",
-        "version": fits[0]["version"],
-    }
+def _facts(folder: Folder, each: Evaluation) -> Facts:
+    stored, seconds = folder.read(each.fit.key, FIT), _seconds(folder, each.fit, each.test.file)
+    return fit_facts(stored or {}, each.test.fold, each.test.size or 0, seconds)
 
 
 def _candidates(
@@ -164,6 +134,7 @@ def _candidates(
             overall_accuracy(folder, each.fit, each.validation),
             overall_accuracy(folder, each.fit, each.test),
             each is chosen,
+            _facts(folder, each),
         )
         for each, given in zip(evaluations, variant.given, strict=True)
         if variant.sweep
@@ -190,15 +161,18 @@ def measure(folder: Folder, row: RowDesign, trial: Trial) -> tuple[Run, _Marks |
     truth, scored = _truth(trial), np.concatenate([each.test.mask() for each in chosen])
     predicted, correct = np.concatenate(predictions), np.zeros(len(truth), bool)
     correct[scored] = predicted == truth[scored]
+    validation = [each.validation_accuracy for each in candidates if each.chosen]
     return Run(
         trial.number,
         trial.seed,
         Accuracy.of(truth[scored], predicted, trial.folds[0].labels.legend),
         sampled=not scored.all(),
-        facts=_facts(folder, chosen, fits),
+        facts=run_facts([_facts(folder, each) for each in chosen])
+        | {"validation_accuracy": mean(validation or [None])},
         settings=fits[0]["settings"],
         chosen=choices,
         candidates=candidates,
+        histories=[fit["details"].get("history", []) for fit in fits],
     ), _Marks(trial.digest, scored, correct)
 
 
@@ -268,6 +242,8 @@ def _add_run(
             both = a.scored & b.scored
             test = mcnemar(a.correct & both, b.correct & both)
             comparison.mcnemar.setdefault((first, second), []).append(test)
+            lead = (test.only_first_correct - test.only_second_correct) / int(both.sum())
+            comparison.differences.setdefault((first, second), []).append(lead)
 
 
 def gather(folder: Folder, design: ComparisonDesign, published: Published | None) -> Comparison:
@@ -283,5 +259,6 @@ def gather(folder: Folder, design: ComparisonDesign, published: Published | None
     comparison.scene_title = scene_title(design.entry.label, design.entry.cube)
     for trial in design.trials:
         _add_run(folder, design, comparison, trial)
+        add_overlap(design, comparison, trial)
     _add_pictures(folder, design, comparison)
     return comparison

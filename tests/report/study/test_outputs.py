@@ -53,9 +53,9 @@ def compile_latex(folder, source):
 def test_every_kind_of_table_and_figure_is_made_and_every_table_has_the_control(out):
     tables, figures = list((out / "tables").iterdir()), list((out / "figures").iterdir())
     kinds = "accuracy ablation sweep costs producers users f1 mcnemar chosen samples overview"
-    for kind in kinds.split():
+    for kind in [*kinds.split(), "paired-tests"]:
         assert {file.suffix for file in tables if kind in file.name} == {".tex", ".md", ".html"}
-    for kind in ("maps", "radar", "sweep", "tsne", "training-size"):
+    for kind in ("confusion", "learning-curves", "maps", "radar", "sweep", "tsne", "training-size"):
         assert {file.suffix for file in figures if kind in file.name} == {".svg", ".pdf"}
     for file in tables:
         assert "Position only" in file.read_text("utf-8")

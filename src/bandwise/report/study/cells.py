@@ -1,11 +1,13 @@
 """What a study's tables share: figures with the best in bold, and marks on models' names."""
 
+import math
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import Any
 
 from bandwise.assess.metrics import Accuracy
 from bandwise.report.study.results import CONTROL, Comparison, Row, mean_and_deviation
-from bandwise.report.study.table import Bold
+from bandwise.report.study.table import Bold, Partial, Table
 
 NONE = "\N{EN DASH}"
 MEASURES = {
@@ -23,15 +25,26 @@ CONTROL_NOTE = f"{CONTROL} gives each test pixel the class of the nearest traini
 
 def figure(values: Iterable[Any]) -> str:
     """Fractions from several runs, as their mean and standard deviation in percent."""
-    if (summary := mean_and_deviation(values)) is None:
+    runs = list(values)
+    if (summary := mean_and_deviation(runs)) is None:
         return NONE
-    mean, deviation = summary
-    return f"{mean:.2f}" if deviation is None else f"{mean:.2f} ± {deviation:.2f}"
+    (mean, deviation), defined = summary, sum(not math.isnan(value) for value in runs)
+    text = f"{mean:.2f}" if deviation is None else f"{mean:.2f} ± {deviation:.2f}"
+    return text if defined == len(runs) else Partial(f"{text} ({defined}/{len(runs)})")
 
 
-def best_in_bold(figures: Sequence[str]) -> list[str]:
-    """Figures that tie as printed are all bold, unless at zero."""
-    means = [float(text.split()[0]) if text != NONE else None for text in figures]
+def best_in_bold(figures: Sequence[str], runs: Sequence[int] | None = None) -> list[str]:
+    """Figures that tie as printed are all bold, unless at zero.
+
+    A mean over only some runs does not compete. `runs` are the finished runs behind each figure.
+    """
+    runs = runs or [1] * len(figures)
+    means = [
+        None
+        if text == NONE or isinstance(text, Partial) or own < max(runs)
+        else float(text.split()[0])
+        for text, own in zip(figures, runs, strict=True)
+    ]
     known = [mean for mean in means if mean is not None]
     return [
         Bold(text) if len(known) > 1 and mean and mean == max(known) else text
@@ -48,7 +61,8 @@ def compared(
         values = [getattr(accuracy, measure) for accuracy in accuracies]
         return figure(values if position is None else [value[position] for value in values])
 
-    return [*best_in_bold([of(row.accuracies) for row in rows]), of(control)]
+    runs = [len(row.finished) for row in rows]
+    return [*best_in_bold([of(row.accuracies) for row in rows], runs), of(control)]
 
 
 def marked(*rows: Row) -> str:
@@ -98,6 +112,27 @@ def mark_notes(rows: Sequence[Row]) -> list[str]:
     return notes
 
 
+def overlap_note(comparison: Comparison) -> str:
+    shares = []
+    for side in comparison.overlap[0]:
+        share = 100 * fmean(run[side] for run in comparison.overlap)
+        text = "under 0.1" if 0 < share < 0.05 else f"{share:.1f}"
+        shares.append(f"{text} % at {side} \N{MULTIPLICATION SIGN} {side}")
+    return f"Test patches that hold a training pixel: {'; '.join(shares)}."
+
+
 def over_runs(comparison: Comparison) -> str:
     runs = len(comparison.control)
     return "one run" if runs == 1 else f"mean ± standard deviation of {runs} runs"
+
+
+def by_model(rows: list[Row], name: str, caption: str, columns: dict[str, list[str]]) -> Table:
+    """A row per model, and the control last."""
+    return Table(
+        name,
+        caption,
+        ["Model", *columns],
+        [list(cells) for cells in zip(names(rows), *columns.values(), strict=True)],
+        mark_notes(rows),
+        breaks=[len(rows)],
+    )

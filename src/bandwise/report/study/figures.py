@@ -12,6 +12,7 @@ from matplotlib.patches import Rectangle
 from bandwise.assess.metrics import Accuracy
 from bandwise.report.figures import figure
 from bandwise.report.study.cells import mark_notes, marked
+from bandwise.report.study.diagnostics import confusion_matrices, learning_curves
 from bandwise.report.study.drawing import (
     COLOURS,
     CONTROL_STYLE,
@@ -105,7 +106,12 @@ def _tsne(comparison: Comparison) -> Iterator[Drawing]:
 def comparison_figures(comparison: Comparison) -> Iterator[Drawing]:
     swept = (_heat_map(comparison, row) for row in comparison.rows if row.sweep and row.finished)
     for drawing in chain(
-        swept, map_figures(comparison), class_radar(comparison), _tsne(comparison)
+        swept,
+        map_figures(comparison),
+        class_radar(comparison),
+        confusion_matrices(comparison),
+        learning_curves(comparison),
+        _tsne(comparison),
     ):
         yield replace(drawing, caption=" ".join([drawing.caption, *mark_notes(comparison.rows)]))
 

@@ -11,11 +11,12 @@ import numpy as np
 
 from bandwise.report.figures import data_uri
 from bandwise.report.page import render
+from bandwise.report.study.costs import machine_notes
 from bandwise.report.study.drawing import Drawing
 from bandwise.report.study.figures import comparison_figures, training_size
 from bandwise.report.study.published_tables import published_alone
 from bandwise.report.study.radars import scene_radar
-from bandwise.report.study.records import run_records, sweep_records, to_csv
+from bandwise.report.study.records import csv_files
 from bandwise.report.study.results import Comparison, Section, StudyResults, spell_settings
 from bandwise.report.study.table import (
     Bold,
@@ -163,20 +164,21 @@ class Outputs:
         ]
         shared: dict[str, Any] = {"bold": lambda cell: isinstance(cell, Bold)}
         texts = {
-            "results.csv": to_csv(run_records(results)),
+            **csv_files(results),
             "tables.md": self._markdown(tables),
             "tables.tex": latex_document(results.title, self._opening, tables),
             "report.html": render(
                 "study.html",
                 results=results,
                 parts=self._parts,
+                machines=machine_notes(
+                    [r for s in results.sections for c in s.comparisons for r in c.rows]
+                ),
                 seconds={part: seconds.get(part, 0) for part in _PARTS},
                 uri=lambda drawing: data_uri(drawing.files["svg"], "svg+xml"),
                 **shared,
             ),
         }
-        if candidates := sweep_records(results):
-            texts["sweep.csv"] = to_csv(candidates)
         for table in map(self._stated, tables):
             texts[f"tables/{table.name}.tex"] = to_latex(table)
             texts[f"tables/{table.name}.md"] = to_markdown(table)

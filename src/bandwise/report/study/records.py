@@ -5,6 +5,8 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from bandwise.assess.metrics import or_none
 from bandwise.report.study.results import Row, Run, StudyResults
 from bandwise.tables import cell
@@ -21,6 +23,9 @@ FACTS = (
     "cut_short",
     "parameters",
     "multiply_adds",
+    "flops",
+    "multiply_adds_complete",
+    "uncounted_operations",
     "training_seconds",
     "scoring_seconds",
     "test_pixels_per_second",
@@ -28,7 +33,19 @@ FACTS = (
     "map_pixels_per_second",
     "device",
     "version",
+    "hardware",
+    "versions",
+    "patch_overlap",
+    "overlap_patch",
 )
+_SWEEP_FACTS = (
+    "parameters",
+    "multiply_adds",
+    "flops",
+    "multiply_adds_complete",
+    "training_seconds",
+)
+_CONFUSION = ("reference_id", "reference", "mapped_id", "mapped", "pixels")
 
 
 def _runs(results: StudyResults) -> Iterator[tuple[Record, Row, Run]]:
@@ -61,7 +78,7 @@ def run_records(results: StudyResults) -> list[Record]:
     ]
 
 
-def sweep_records(results: StudyResults) -> list[Record]:
+def _sweep_records(results: StudyResults) -> list[Record]:
     return [
         {
             **names,
@@ -70,10 +87,59 @@ def sweep_records(results: StudyResults) -> list[Record]:
             "validation_accuracy": candidate.validation_accuracy,
             "overall_accuracy": candidate.test_accuracy,
             "chosen": candidate.chosen,
+            **{key: candidate.facts.get(key) for key in _SWEEP_FACTS},
         }
         for names, _, run in _runs(results)
         for candidate in run.candidates
     ]
+
+
+def _epoch_records(results: StudyResults) -> list[Record]:
+    return [
+        {**names, "fold": fold, **epoch}
+        for names, _, run in _runs(results)
+        for fold, history in enumerate(run.histories, 1)
+        for epoch in history
+    ]
+
+
+def _confusion_records(results: StudyResults) -> Iterator[Record]:
+    """The cells that hold any pixel."""
+    for names, _, run in _runs(results):
+        if accuracy := run.accuracy:
+            classes = [*((c.id, c.name) for c in accuracy.legend), (None, "unknown")]
+            counts = np.column_stack([accuracy.confusion, accuracy.unknown])
+            for row, column in np.argwhere(counts):
+                cells = *classes[row], *classes[column], int(counts[row, column])
+                yield names | dict(zip(_CONFUSION, cells, strict=True))
+
+
+def _test_records(results: StudyResults) -> list[Record]:
+    return [
+        {
+            "scene": comparison.scene,
+            "experiment": section.name,
+            "split": comparison.split,
+            "model_1": first,
+            "model_2": second,
+            **test._asdict(),
+        }
+        for section in results.sections
+        for comparison in section.comparisons
+        for (first, second), test in comparison.paired_tests.items()
+    ]
+
+
+def csv_files(results: StudyResults) -> dict[str, str]:
+    """By name, those that have any row."""
+    tables = {
+        "results.csv": run_records(results),
+        "sweep.csv": _sweep_records(results),
+        "paired-tests.csv": _test_records(results),
+        "confusion.csv": list(_confusion_records(results)),
+        "learning-curves.csv": _epoch_records(results),
+    }
+    return {name: to_csv(records) for name, records in tables.items() if records}
 
 
 def to_csv(records: list[Record]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bandwise.arrays import Array, Floats, Integers
 from bandwise.assess.metrics import Accuracy, McNemar
+from bandwise.assess.paired import PairedTest, paired_tests
 from bandwise.data.grid import Window
 from bandwise.data.legend import Legend
 from bandwise.report.study.published import Published
@@ -24,6 +25,7 @@ class Candidate(NamedTuple):
     validation_accuracy: float
     test_accuracy: float
     chosen: bool
+    facts: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Run:
     chosen: list[dict[str, Any]] = field(default_factory=list)
     """Per fold, the values that a search or a sweep chose."""
     candidates: list[Candidate] = field(default_factory=list)
+    histories: list[list[dict[str, Any]]] = field(default_factory=list)
+    """Per fold, a network's loss and accuracies in each epoch."""
 
     @property
     def status(self) -> str:
@@ -89,11 +93,6 @@ class Row:
     def accuracies(self) -> list[Accuracy]:
         return [run.accuracy for run in self.runs if run.accuracy]
 
-    def fact(self, key: str) -> float | None:
-        """The median over runs: a process's first fit also pays for loading libraries."""
-        values = [run.facts[key] for run in self.finished if run.facts.get(key) is not None]
-        return float(np.median(values)) if values else None
-
     def swept(self, measure: str) -> Floats:
         """A mean over runs and folds per candidate, with an axis per swept setting."""
         values = [getattr(c, measure) for run in self.finished for c in run.candidates]
@@ -128,6 +127,10 @@ class Comparison:
     control: list[Accuracy] = field(default_factory=list)
     validation_control: list[float] = field(default_factory=list)
     mcnemar: dict[tuple[str, str], list[McNemar]] = field(default_factory=dict)
+    differences: dict[tuple[str, str], list[float]] = field(default_factory=dict)
+    """Per run, the first model's OA less the second's, on the pixels that both scored."""
+    overlap: list[dict[int, float]] = field(default_factory=list)
+    """Per run and side of patch, the share of test patches that hold a training pixel."""
     published: Published | None = None
     """A paper's figures for this very scene and split."""
     panels: Panels | None = None
@@ -137,6 +140,10 @@ class Comparison:
     @property
     def title(self) -> str:
         return f"{self.scene_title}, {split_title(self.split)}"
+
+    @property
+    def paired_tests(self) -> dict[tuple[str, str], PairedTest]:
+        return paired_tests({pair: runs for pair, runs in self.differences.items() if runs[1:]})
 
 
 @dataclass

@@ -1,10 +1,11 @@
-"""McNemar's tests between every pair of models, as a table."""
+"""Tests between every pair of models: McNemar's on each run's pixels, and t-tests over runs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from bandwise.assess.metrics import McNemar
+from bandwise.assess.paired import LEVEL, PairedTest
 from bandwise.report.study.cells import (
     NONE,
     mark_notes,
@@ -22,11 +23,28 @@ def _verdict(tests: list[McNemar]) -> str:
     return f"{significant} of {len(tests)} runs" if len(tests) > 1 else ("No", "Yes")[significant]
 
 
+def _shown(comparison: Comparison) -> dict[str, str]:
+    return {row.name: marked(row) for row in comparison.rows} | {CONTROL: CONTROL}
+
+
+def _triangle(
+    name: str,
+    caption: str,
+    shown: dict[str, str],
+    cell: Callable[[str, str], str],
+    notes: list[str],
+) -> Table:
+    """For too many pairs to list. `cell` takes a column's model and then a row's."""
+    models = list(shown)
+    rows = [[shown[model], *(cell(other, model) for other in models[:-1])] for model in models[1:]]
+    return Table(name, caption, ["Model", *models[:-1]], rows, notes)
+
+
 def mcnemar_table(comparison: Comparison) -> Iterator[Table]:
     pairs = comparison.mcnemar
     if not pairs:
         return
-    shown = {row.name: marked(row) for row in comparison.rows} | {CONTROL: CONTROL}
+    shown = _shown(comparison)
     medians = {
         pair: float(np.median([t.statistic for t in tests])) for pair, tests in pairs.items()
     }
@@ -61,9 +79,60 @@ def mcnemar_table(comparison: Comparison) -> Iterator[Table]:
         text = f"{-leads[above, beside] * medians[above, beside]:+.1f}"
         return Bold(text) if medians[above, beside] > _CRITICAL else text
 
-    models = list(shown)
     notes.insert(
         0, "A plus sign means that the row's model is the better one; bold is significant."
     )
-    rows = [[shown[model], *(cell(other, model) for other in models[:-1])] for model in models[1:]]
-    yield Table("mcnemar", caption, ["Model", *models[:-1]], rows, notes)
+    yield _triangle("mcnemar", caption, shown, cell, notes)
+
+
+def _p_value(test: PairedTest, *, corrected: bool) -> str:
+    value = test.holm_p_value if corrected else test.p_value
+    text = NONE if np.isnan(value) else f"{value:.4f}" if value >= 0.0001 else "<0.0001"
+    return Bold(text) if corrected and value < LEVEL else text
+
+
+def _paired_line(test: PairedTest) -> list[str]:
+    low, high = (100 * (test.difference + side * test.margin) for side in (-1, 1))
+    tested = not np.isnan(test.statistic)
+    return [
+        str(test.runs),
+        f"{100 * test.difference:+.2f}",
+        f"{low:+.2f} to {high:+.2f}" if tested else NONE,
+        f"{test.statistic:.2f}" if tested else NONE,
+        _p_value(test, corrected=False),
+        _p_value(test, corrected=True),
+    ]
+
+
+def paired_table(comparison: Comparison) -> Iterator[Table]:
+    if not (tests := comparison.paired_tests):
+        return
+    shown = _shown(comparison)
+    family = sum(not np.isnan(test.p_value) for test in tests.values())
+    caption = f"Paired t-tests of OA over runs on {comparison.title}."
+    notes = [
+        f"Holm's method corrects p for the {family} comparison{'s' * (family != 1)} made; bold is "
+        "significant at the 5 % level. All runs draw on the same labels, so the test speaks of "
+        "this scene and kind of split, and of no other ground.",
+        *mark_notes(comparison.rows),
+    ]
+    if family < len(tests):
+        notes.insert(1, f"{NONE} The difference is the same in every run, and cannot be tested.")
+    if len(tests) <= _MOST_LISTED_PAIRS:
+        notes.insert(
+            0,
+            "Model 1 less model 2, in points of OA. The intervals are not corrected.",
+        )
+        head = ["Model 1", "Model 2", "Runs", "Difference", "95 % interval", "t", "p", "Holm's p"]
+        rows = [[shown[a], shown[b], *_paired_line(test)] for (a, b), test in tests.items()]
+        yield Table("paired-tests", caption, head, rows, notes, text_columns=2)
+        return
+
+    def cell(above: str, beside: str) -> str:
+        if (test := tests.get((above, beside))) is None:
+            return ""
+        p_value = _p_value(test, corrected=True)
+        return type(p_value)(f"{-100 * test.difference:+.2f} ({p_value})")
+
+    notes.insert(0, "The row's model less the column's, in points of OA, with the corrected p.")
+    yield _triangle("paired-tests", caption, shown, cell, notes)

@@ -14,6 +14,18 @@ class Bold(str):
     __slots__ = ()
 
 
+class Partial(str):
+    """A mean over only those runs in which the figure is defined."""
+
+    __slots__ = ()
+
+
+_PARTIAL_NOTE = (
+    "(k/n) The mean of the k runs, out of n, in which the figure is defined: a class may have no "
+    "test pixel, or no pixel mapped as it. Such a mean is never set in bold."
+)
+
+
 @dataclass
 class Table:
     name: str
@@ -27,6 +39,11 @@ class Table:
     """The rows above which a rule is drawn."""
     text_columns: int = 1
     """This many leading columns hold words, and are set flush left."""
+
+    def __post_init__(self) -> None:
+        partial = any(isinstance(cell, Partial) for row in self.rows for cell in row)
+        if partial and _PARTIAL_NOTE not in self.notes:
+            self.notes = [*self.notes, _PARTIAL_NOTE]
 
     @property
     def spans(self) -> list[tuple[str, int]]:

@@ -1,6 +1,6 @@
 """The tables of measured figures. Each has the position-only control."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from bandwise.report.study.cells import (
@@ -8,47 +8,62 @@ from bandwise.report.study.cells import (
     CONTROL_NOTE,
     MEASURES,
     NONE,
+    by_model,
     compared,
     figure,
     mark_notes,
     marked,
     names,
     over_runs,
+    overlap_note,
 )
+from bandwise.report.study.costs import cost_table
 from bandwise.report.study.published_tables import add_published, published_classes
 from bandwise.report.study.results import CONTROL, Comparison, Row, Section, spell, spell_settings
-from bandwise.report.study.significance import mcnemar_table
+from bandwise.report.study.significance import mcnemar_table, paired_table
 from bandwise.report.study.sweeps import sweep_table
 from bandwise.report.study.table import Table
 from bandwise.report.study.titles import split_title
-
-
-def _by_model(rows: list[Row], name: str, caption: str, columns: dict[str, list[str]]) -> Table:
-    """A row per model, and the control last."""
-    return Table(
-        name,
-        caption,
-        ["Model", *columns],
-        [list(cells) for cells in zip(names(rows), *columns.values(), strict=True)],
-        mark_notes(rows),
-        breaks=[len(rows)],
-    )
 
 
 def _accuracies(comparison: Comparison, rows: list[Row]) -> dict[str, list[str]]:
     return {head: compared(rows, comparison.control, key) for key, head in MEASURES.items()}
 
 
+def _twins(rows: list[Row]) -> Iterator[str]:
+    """A study file's shared settings can give several rows the same model."""
+    alike = defaultdict(list)
+    for row in rows:
+        alike[repr([row.model, row.settings, row.sweep])].append(row.name)
+    for twins in alike.values():
+        if twins[1:]:
+            yield f"These rows are one model with the same settings: {', '.join(twins)}."
+
+
 def accuracy_table(comparison: Comparison) -> Table:
     rows = comparison.rows
     caption = f"Accuracy in % on {comparison.title}: {over_runs(comparison)}."
-    table = _by_model(rows, "accuracy", caption, _accuracies(comparison, rows))
+    table = by_model(rows, "accuracy", caption, _accuracies(comparison, rows))
     table.notes.insert(0, CONTROL_NOTE)
-    assessed, classes = (comparison.control[0].reference > 0).sum(), len(comparison.legend)
-    if assessed < classes:
-        table.notes.append(f"Only {assessed} of the {classes} classes have test pixels.")
+    if any(run.paired for row in rows for run in row.runs):
+        table.notes.insert(1, overlap_note(comparison))
+    tested = sorted({int((run.reference > 0).sum()) for run in comparison.control})
+    if tested[0] < (classes := len(comparison.legend)):
+        count = f"{tested[0]} to {tested[-1]}" if tested[1:] else tested[0]
+        table.notes.append(f"Only {count} of the {classes} classes have test pixels in a run.")
+    table.notes += _twins(rows)
     add_published(table, comparison)
     return table
+
+
+def _not_trained_on(comparison: Comparison) -> Iterator[str]:
+    given = comparison.counts["Train"].sum()
+    for row in comparison.rows:
+        first = row.runs[0].facts
+        if row.runs[0].paired and first.get("folds") == 1 and first["training_pixels"] < given:
+            aside = first["validation_pixels"] - comparison.counts["Validation"].sum()
+            validates = f", and validates on {aside:,}" * bool(aside > 0)
+            yield f"{row.name} trains on {first['training_pixels']:,} of them{validates}."
 
 
 def _samples(comparison: Comparison) -> Table:
@@ -65,7 +80,7 @@ def _samples(comparison: Comparison) -> Table:
         f"Pixels per class on {comparison.title}, in the first run.",
         ["No.", "Class", *counts],
         rows,
-        [comparison.description],
+        [comparison.description, *_not_trained_on(comparison)],
         breaks=[len(comparison.legend)],
         text_columns=2,
     )
@@ -89,48 +104,6 @@ def _per_class(comparison: Comparison, measure: str) -> Table:
     )
 
 
-def _number(value: float | None, scale: float = 1) -> str:
-    if value is None:
-        return NONE
-    value /= scale
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _epochs(row: Row) -> str:
-    used, planned = row.fact("epochs_run"), row.settings.get("epochs")
-    return _number(used) + (f" of {planned}" if used is not None and planned else "")
-
-
-def _costs(comparison: Comparison) -> Table:
-    rows = comparison.rows
-
-    def column(key: str, scale: float = 1) -> list[str]:
-        return [_number(row.fact(key), scale) for row in rows]
-
-    columns = {
-        "Epochs": [_epochs(row) for row in rows],
-        "Parameters": column("parameters"),
-        "Multiply-adds (M)": column("multiply_adds", 1e6),
-        "Training (s)": column("training_seconds"),
-        "Test pixels/s": column("test_pixels_per_second"),
-        "Mapping (s)": column("mapping_seconds"),
-        "Map pixels/s": column("map_pixels_per_second"),
-    }
-    shown = {head: [*cells, NONE] for head, cells in columns.items() if set(cells) != {NONE}}
-    table = _by_model(
-        rows,
-        "costs",
-        f"Size and speed on {comparison.title}.",
-        {"OA": compared(rows, comparison.control, "overall"), **shown},
-    )
-    devices = sorted({run.facts["device"] for row in rows for run in row.finished})
-    if devices:
-        table.notes.append(f"Times are per fit (median over runs), on {' and '.join(devices)}.")
-    if "Multiply-adds (M)" in shown:
-        table.notes.append("Multiply-adds are for one patch on its own, with no work shared.")
-    return table
-
-
 def _chosen(comparison: Comparison) -> Iterator[Table]:
     rows = [row for row in comparison.rows if any(any(run.chosen) for run in row.runs)]
     if not rows:
@@ -151,7 +124,7 @@ def _chosen(comparison: Comparison) -> Iterator[Table]:
         ]
     caption = f"Values chosen without the test pixels on {comparison.title}."
     overall = {"OA": compared(rows, comparison.control, "overall")}
-    table = _by_model(rows, "chosen", caption, columns | overall)
+    table = by_model(rows, "chosen", caption, columns | overall)
     table.text_columns += len(columns)
     if any(len(run.chosen) * len(row.runs) > 1 for row in rows for run in row.runs):
         table.notes.append("In brackets: the number of fits that chose those values.")
@@ -184,7 +157,7 @@ def _ablations(comparison: Comparison) -> Iterator[Table]:
         ]
         columns = varied | _accuracies(comparison, rows) | {"Change in OA": [NONE, *changes, NONE]}
         caption = f"Ablation of {model} on {comparison.title}, in %: {over_runs(comparison)}."
-        table = _by_model(rows, f"ablation-{model}", caption, columns)
+        table = by_model(rows, f"ablation-{model}", caption, columns)
         table.notes.append("Changes are from the first row, run by run.")
         add_published(table, comparison, rows)
         yield table
@@ -196,13 +169,14 @@ def leading_tables(comparison: Comparison) -> Iterator[Table]:
     yield from (
         sweep_table(comparison, row) for row in comparison.rows if row.sweep and row.finished
     )
-    yield _costs(comparison)
+    yield cost_table(comparison)
 
 
 def detailed_tables(comparison: Comparison) -> Iterator[Table]:
     for measure in CLASS_MEASURES:
         yield _per_class(comparison, measure)
         yield from published_classes(comparison, measure)
+    yield from paired_table(comparison)
     yield from mcnemar_table(comparison)
     yield from _chosen(comparison)
     yield _samples(comparison)
