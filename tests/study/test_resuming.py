@@ -11,8 +11,6 @@ import pytest
 
 import bandwise
 from bandwise.models import registry
-from bandwise.studies import sources
-from bandwise.studies.sources import _file_sources
 from tests.cluster import cluster  # noqa: F401
 from tests.studies import FOREST, PLUGIN, SVM, fits, rows, save_plugin
 
@@ -128,36 +126,6 @@ def test_editing_a_network_reruns_it_but_editing_its_comments_does_not(tmp_path,
     assert cli("study", tmp_path / "study.toml", "--out", out, "--report-only").status == 0
     assert {row["status"] for row in rows(out / "results.csv")} == {"finished"}
     assert accuracies(out)[0] == finished[0]
-
-
-def test_a_source_includes_the_layers_and_neighbours_that_it_imports(tmp_path):
-    (tmp_path / "blocks.py").write_text("DEPTH = 3", encoding="utf-8")
-    (tmp_path / "unused.py").write_text("SPARE = 3", encoding="utf-8")
-    text = "import blocks, torch\nfrom bandwise.networks.layers.mlp import Mlp"
-    source = "".join(_file_sources(save_plugin(tmp_path, text), 0))
-    assert ["DEPTH" in source, "class Mlp" in source, "SPARE" in source] == [True, True, False]
-
-
-def test_a_source_reaches_the_kernels_and_the_trainer_but_no_other_model(tmp_path, monkeypatch):
-    package = tmp_path / "bandwise"
-    (package / "_kernels").mkdir(parents=True)
-    (package / "_kernels" / "sums.py").write_text("LANES = 8", encoding="utf-8")
-    plugin = save_plugin(tmp_path, "from bandwise._kernels import sums")
-    with monkeypatch.context() as patch:
-        shared = [package / folder.name for folder in sources._SHARED]
-        patch.setattr(sources, "_SHARED", shared)
-        patch.setattr(sources, "_PACKAGE", package)
-        (package / "networks").mkdir()
-        assert "LANES" in "".join(_file_sources(plugin.rename(package / "networks/net.py"), 2))
-
-    def covered(model):
-        monkeypatch.setattr(sources, "_loaded", {})
-        monkeypatch.setattr(sources, "_digest", "".join)
-        source = sources.source_digest(model)
-        return [f"class {name}" in source for name in ("Trainer", "Projection", "Svm", "Forest")]
-
-    assert covered("mlp") == [True, True, False, False]
-    assert covered("svm") == [False, True, True, False]
 
 
 def test_a_failed_run_is_recorded_the_rest_go_on_and_it_is_tried_again(

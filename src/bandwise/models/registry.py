@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from bandwise.errors import BandwiseError, unknown_name
 from bandwise.models.contract import ModelSpec
+from bandwise.models.user_code import running_module
 
 if TYPE_CHECKING:
     from torch import nn
@@ -56,17 +57,27 @@ _MODULES = {
 }
 
 _registered: dict[str, "NetworkSpec"] = {}
+_origins: dict[str, ModuleType | None] = {}
 
 
 def register_network(spec: "NetworkSpec") -> None:
     """Add a network of your own. It can then be trained, mapped, saved and studied by name."""
     if spec.name in _MODULES:
         raise BandwiseError(f"{spec.name!r} is a built-in model. Give your network another name.")
-    _registered[spec.name] = spec
+    _registered[spec.name], _origins[spec.name] = spec, running_module()
 
 
 def _installed() -> EntryPoints:
     return entry_points(group="bandwise.networks")
+
+
+def is_built_in(name: str) -> bool:
+    return name in _MODULES
+
+
+def model_origin(name: str) -> ModuleType | None:
+    """The plug-in or the imported module that registered a model, if one did."""
+    return _origins.get(name)
 
 
 def model_names() -> list[str]:
@@ -79,6 +90,7 @@ def _entry(name: str) -> "ModelSpec | NetworkSpec":
         return next(spec for spec in specs if spec.name == name)
     if name not in _registered and name in _installed().names:
         register_network(replace(_installed()[name].load(), name=name))
+        _origins[name] = sys.modules[_installed()[name].module]
     if name not in _registered:
         refusal = unknown_name("model", name, model_names())
         raise BandwiseError(f"{refusal} A network of your own needs --plugin FILE.py.")

@@ -1,95 +1,90 @@
 """A digest of the code that defines a model, so that editing a network reruns it and no other."""
 
-import ast
 import hashlib
-import inspect
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from importlib import import_module
+from functools import cache
 from pathlib import Path
-from types import CodeType, ModuleType
 
-from bandwise.models.registry import model_source, model_spec
+from bandwise.models.registry import is_built_in, model_origin, model_source, network_spec
+from bandwise.models.user_code import PACKAGE, Source, UserCode, files_named, parse
+from bandwise.progress import log
+from bandwise.studies.rehearsal import sketch
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-_SHARED = [_PACKAGE / name for name in ("models", "networks", "features", "_kernels")]
+_LAYERS = [PACKAGE / name for name in ("networks", "features", "_kernels")]
+_SHARED = [PACKAGE / "models", *_LAYERS]
 # What these give a model is among its settings, or changes no result.
-_INTERFACES = [_PACKAGE / "networks" / "spec.py"]
-_INTERFACES += [_PACKAGE / "models" / name for name in ("contract.py", "registry.py")]
-
-_Import = ast.Import | ast.ImportFrom
-_loaded: dict[ModuleType, tuple[object, str]] = {}
-
-
-def _imported_files(imports: list[_Import], file: Path, roots: list[Path]) -> Iterator[Path]:
-    for node in imports:
-        if isinstance(node, ast.Import):
-            names, bases = [alias.name for alias in node.names], roots
-        else:
-            module = node.module or ""
-            names = [module, *(f"{module}.{alias.name}" for alias in node.names)]
-            bases = [file.parents[node.level - 1]] if node.level else roots
-        for base in bases:
-            for name in filter(None, names):
-                path = base.joinpath(*name.split("."))
-                yield from filter(Path.is_file, (path.with_suffix(".py"), path / "__init__.py"))
+_INTERFACES = [PACKAGE / "networks" / "spec.py"]
+_INTERFACES += [PACKAGE / "models" / name for name in ("contract.py", "registry.py")]
+_GENERAL_LIBRARIES = {"torch", "numpy", "scipy", "sklearn", "pandas", "matplotlib", "tqdm"}
+"""Upgrading one of these fits nothing again. Any other installed package may hold a network."""
 
 
-@lru_cache(maxsize=256)
-def _parsed(source: bytes) -> tuple[list[_Import], str]:
-    """A file's imports, and its code without comments, docstrings and layout."""
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value = ast.Constant("")
-    return [node for node in ast.walk(tree) if isinstance(node, _Import)], ast.unparse(tree)
-
-
-def _file_sources(start: Path, depth: int) -> Iterator[str]:
-    """A file, and what it imports from its own folder and from Bandwise's numerical code."""
-    roots, folders = [start.parents[depth], _PACKAGE.parent], (start.parent, *_SHARED)
-    waiting, seen = [start], {start, *_INTERFACES}
+@cache
+def _bandwise_code(start: Path) -> list[str]:
+    """One of Bandwise's files, and the numerical code that it imports."""
+    waiting, seen, found = [start], {start, *_INTERFACES}, []
     while waiting:
-        file = waiting.pop()
-        imports, code = _parsed(file.read_bytes())
-        for other in _imported_files(imports, file, roots):
-            if other not in seen and any(map(other.is_relative_to, folders)):
-                seen.add(other)
-                waiting.append(other)
-        yield code
+        parsed = parse(waiting.pop().read_bytes())
+        found.append(parsed.code)
+        for _, name in parsed.imports:
+            for each in (name, name.rpartition(".")[0] or name):
+                for file in files_named(each, [PACKAGE.parent]):
+                    if file not in seen and any(map(file.is_relative_to, _SHARED)):
+                        seen.add(file)
+                        waiting.append(file)
+    return found
 
 
-def _bytecode(code: CodeType) -> str:
-    constants = [_bytecode(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
-    return repr([code.co_code, code.co_names, constants])
+@cache
+def _package_digest(package: Path) -> str:
+    files = sorted(package.rglob("*.py")) if package.is_dir() else [package]
+    return hashlib.sha256(b"\n".join(map(Path.read_bytes, files))).hexdigest()
 
 
-def _live_sources(module: ModuleType) -> Iterator[str]:
-    """A notebook has no file, so its functions and methods stand for it."""
-    for value in list(vars(module).values()):
-        for member in vars(value).values() if inspect.isclass(value) else [value]:
-            if inspect.isfunction(member) and member.__module__ == module.__name__:
-                yield _bytecode(member.__code__)
+@cache
+def _warn_once(source: Source) -> None:
+    log.warning(
+        f"{source.file} has changed since Python imported it, and the study uses the earlier "
+        "code. To use the edit, restart Python."
+    )
 
 
-def _digest(sources: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(sorted(set(sources))).encode()).hexdigest()
+def user_code(model: str) -> UserCode:
+    """Of a model that is not built in."""
+    if (spec := network_spec(model)) is None:
+        return UserCode(model_source(model), model_origin(model))
+    # Building it runs any import that waits inside a function, and shows each layer's class.
+    module = sketch(spec, {"components": spec.components})
+    layers = [type(layer) for layer in module.modules()] if module is not None else []
+    inputs = spec.preprocessing, spec.padding
+    return UserCode(spec.build, spec.prepare, inputs, model_origin(model), layers)
 
 
-def _module_digest(module: ModuleType) -> str:
-    file = Path(getattr(module, "__file__", ""))
-    if not file.is_file():
-        return _digest(_live_sources(module))
-    # An edit counts once the module is loaded again: until then, the old code is what runs.
-    if module not in _loaded or _loaded[module][0] is not module.__spec__:
-        depth = module.__name__.count(".") + (file.stem == "__init__")
-        _loaded[module] = module.__spec__, _digest(_file_sources(file.resolve(), depth))
-    return _loaded[module][1]
+def _plugin_code(model: str) -> Iterator[str]:
+    code = user_code(model)
+    yield repr(code.texts)
+    for source in code.sources:
+        if source.edited:
+            _warn_once(source)
+        yield parse(source.content).code
+    for file in code.bandwise_files:
+        if file not in _INTERFACES and any(map(file.is_relative_to, _LAYERS)):
+            yield from _bandwise_code(file)
+    for package in code.packages:
+        if package.name not in _GENERAL_LIBRARIES:
+            yield _package_digest(package)
+
+
+def digest_of_code(texts: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(sorted(set(texts))).encode()).hexdigest()
 
 
 def source_digest(model: str) -> str:
     """Of a model's own code and, for a network, of the code that trains it."""
-    modules = [model_source(model)]
-    if not model_spec(model).quick:
-        modules.append(import_module("bandwise.models.network"))
-    return _digest(map(_module_digest, modules))
+    if is_built_in(model):
+        texts = list(_bandwise_code(Path(str(model_source(model).__file__)).resolve()))
+    else:
+        texts = list(_plugin_code(model))
+    if network_spec(model):
+        texts += _bandwise_code(PACKAGE / "models" / "network.py")
+    return digest_of_code(texts)
