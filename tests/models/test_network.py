@@ -15,10 +15,10 @@ from bandwise.models.contract import FitOptions
 from bandwise.models.devices import check_device, resolve_device
 from bandwise.models.network import as_model_spec
 from bandwise.models.network_classifier import NetworkClassifier
+from bandwise.models.preprocessing import fit_projection
 from bandwise.models.registry import model_spec
 from bandwise.models.training.cost import Cost
 from bandwise.models.training.patches import read_patches
-from bandwise.models.training.preprocessing import fit_projection
 from tests.scenes import fields
 from tests.training import SMALL, Small, fit, training, whole_scene
 
@@ -42,7 +42,7 @@ def test_settings_are_read_from_text():
         ("learning_rate", "nan"),
         ("validation", 1),
         ("time_limit", -1),
-        ("components", "none"),
+        ("components", "few"),
         ("kernel", 2),
         ("pretraining_epochs", 1),
         ("epoch", 1),
@@ -83,7 +83,8 @@ def test_preprocessing_matches_its_definitions():
         ("unit-range", None, unit(spectra)),
         ("unit-range-centred", None, unit(spectra) - unit(spectra).mean(0)),
         ("unscaled", None, spectra),
-        ("unscaled", 4, plain / plain.std(0)),
+        ("standardised", None, (spectra - spectra.mean(0)) / spectra.std(0)),
+        ("pca", 4, plain / np.sqrt(plain.var(0).mean())),
     ]:
         found = fit_projection(Scene.of([cube]), name, components)(spectra.astype(np.float32))
         np.testing.assert_allclose(found, expected, atol=2e-3, err_msg=name)

@@ -93,3 +93,31 @@ def test_components_with_no_variance_carry_no_rounding_errors():
     cube, ids = fields(noise=0)
     model = bandwise.fit(cube, ids, model="random-forest", trees=5)
     assert not model.fitted.classifier.project(cube.reshape(ids.size, -1))[:, 3:].any()
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "oracle"),
+    [
+        ("svm", {"C": 10, "gamma": 0.05}, SVC(C=10, gamma=0.05)),
+        (
+            "random-forest",
+            {"trees": 9, "max_features": "sqrt"},
+            RandomForestClassifier(9, random_state=0),
+        ),
+    ],
+)
+def test_on_all_bands_it_equals_scikit_learn_on_standardised_spectra(
+    tmp_path, model, settings, oracle
+):
+    values, ids = fields(noise=0.3)
+    ids[::2] = 0
+    bandwise.fit(values, ids, model, components="all", **settings).save(tmp_path / "model")
+    loaded = bandwise.load_model(tmp_path / "model")
+    assert (loaded.settings["components"], loaded.settings["preprocessing"]) == (
+        None,
+        "standardised",
+    )
+    spectra = values.reshape(-1, 24)
+    spectra = (spectra - spectra.mean(axis=0)) / spectra.std(axis=0, ddof=1)
+    expected = oracle.fit(spectra[ids.ravel() > 0], ids[ids > 0]).predict(spectra)
+    assert (loaded.predict(values).ravel() == expected).mean() > 0.998

@@ -1,11 +1,25 @@
 """Spectra to a few features, pixel by pixel."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from bandwise.arrays import Array, Floats
 from bandwise.parallel import chunks, thread_map
+
+Preprocessing = Literal[
+    "pca",  # PCA, with one scale that gives the components a mean variance of 1
+    "whitened-pca",
+    "pca-unit-range",  # PCA without whitening, then each pixel's components stretched to [0, 1]
+    "pca-unit-components",  # PCA, then each component stretched to [0, 1] over the scene
+    "grouped-pca",  # whitened PCA of each of four contiguous groups of bands
+    "mnf",  # minimum noise fraction, scaled as "pca" is
+    "standardised",  # every band, with a mean of 0 and a variance of 1
+    "unit-range",  # every band; the scene's minimum and maximum become 0 and 1
+    "unit-range-centred",  # the same, less each band's mean
+    "unscaled",  # every band, as read
+]
 
 _CHUNK_VALUES = 1 << 17
 

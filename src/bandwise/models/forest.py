@@ -162,7 +162,7 @@ class Forest(Classifier):
 
 def restore(state: State) -> Forest:
     stored = StoredArrays(state.arrays)
-    projection = stored.take_projection()
+    projection = stored.take_projection(may_scale_bands=True)
     classes = whole_number(state.values, "classes", 2, MAX_CLASSES)
     trees = Trees(
         stored.take("roots", np.uint32, "trees"),
@@ -247,10 +247,10 @@ def _fit(data: TrainingSet, settings: ForestSettings, options: FitOptions) -> Fi
     with few_labels_allowed():
         count, rule = _search(sample, settings, options.seed)
         trees = join(grow(sample, count, rule, options.seed))
-    chosen = {"components": projection.features, "trees": count, "max_features": rule}
+    chosen = {"trees": count, "max_features": rule}
     return Fit(
         Forest(projection, trees, len(data.labels.legend)),
-        settings.model_dump() | chosen,
+        settings.as_used(projection) | chosen,
         {"nodes": len(trees.right), "notes": notes},
     )
 

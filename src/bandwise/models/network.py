@@ -20,7 +20,6 @@ from bandwise.models.contract import Fit, FitOptions, ModelSpec, State
 from bandwise.models.devices import resolve_device
 from bandwise.models.network_classifier import WEIGHTS, NetworkClassifier
 from bandwise.models.training.cost import patch_cost, step_bytes
-from bandwise.models.training.preprocessing import feature_count, fit_projection
 from bandwise.models.training.runtime import (
     SkipInitialisation,
     cuda_arithmetic,
@@ -81,13 +80,7 @@ def _describe(spec: NetworkSpec) -> dict[str, Any]:
 
 def _stand_in(spec: NetworkSpec, scene: Scene, settings: NetworkSettings) -> tuple[nn.Module, int]:
     """The network of these settings on this scene, for two classes, and its input's bands."""
-    bands = len(scene.bands.used)
-    count = feature_count(spec.preprocessing, bands, settings.components)
-    if not count:
-        raise BandwiseError(
-            f"{spec.name} needs at least four bands and four components, and was given {bands} "
-            f"bands of {scene.name} and components={settings.components}."
-        )
+    bands, count = len(scene.bands.used), settings.feature_count(scene)
     options = settings.options(spec.build) | _prepare(spec, settings, ["land", "water"]).options
     try:
         return _unfilled(spec, count, settings.patch, 2, options), count
@@ -139,7 +132,7 @@ def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: F
     device, recipe, patch = resolve_device(run.device), settings.recipe(), settings.patch
     names = data.labels.legend.names
     prepared = _prepare(spec, settings, names)
-    projection = fit_projection(data.scene, spec.preprocessing, settings.components)
+    projection = settings.projection(data.scene)
     used, notes = settings.model_dump(mode="json"), [spec.note] * bool(spec.note)
     if settings.components not in (None, projection.features):
         used["components"] = projection.features

@@ -1,7 +1,7 @@
-"""What the SVM and the forest share: each pixel's principal components, and a grid's folds."""
+"""What the models of single pixels share: their training sample, and a grid's folds."""
 
 from contextlib import AbstractContextManager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -10,16 +10,24 @@ from bandwise.arrays import Floats, Integers, Mask
 from bandwise.assess.draws import thin
 from bandwise.assess.groups import NEVER_TESTED, deal_folds
 from bandwise.data.training_set import TrainingSet
-from bandwise.features.projection import Projection, principal_axes
-from bandwise.models.settings import Settings
+from bandwise.features.projection import Preprocessing, Projection
+from bandwise.models.preprocessing import InputSettings
 from bandwise.quiet import ignoring_warnings
 
 PAPER = "Seyrek and Uysal 2024, doi:10.15446/esrj.v28n2.105296"
 
 
-class PixelwiseSettings(Settings):
-    components: int = Field(15, ge=1, description="Principal components.")
+class SampleSettings(InputSettings):
+    components: int | None = Field(15, ge=1, description="Components, or none for every band.")
+    preprocessing: Preprocessing = Field("pca", description="How bands are scaled or reduced.")
     max_pixels: int = Field(20_000, ge=2, description="More training pixels are thinned to this.")
+
+    def as_used(self, projection: Projection) -> dict[str, Any]:
+        components = self.components and projection.features
+        return self.model_dump(mode="json") | {"components": components}
+
+
+class PixelwiseSettings(SampleSettings):
     search_pixels: int = Field(1_200, ge=2, description="The sample that the grid search uses.")
     search_folds: int = Field(3, ge=2, le=20, description="Folds of the grid search.")
 
@@ -30,17 +38,10 @@ class Sample(NamedTuple):
 
 
 def training_sample(
-    data: TrainingSet, settings: PixelwiseSettings, seed: int
+    data: TrainingSet, settings: SampleSettings, seed: int
 ) -> tuple[Projection, Sample, list[str]]:
     """The projection, the training pixels under it, and notes on any that were left out."""
-    statistics = data.scene.statistics
-    axes = principal_axes(statistics.covariance, settings.components)
-    # One scale for all, so that the grid's gammas suit any units. Whitening would magnify noise.
-    variances = np.diag(axes.T @ statistics.covariance @ axes)
-    # An axis with no variance would pass on nothing but rounding errors.
-    axes = axes * (variances > 1e-12 * variances[0])
-    spread = np.sqrt(variances.mean())
-    projection = Projection(statistics.mean, axes / spread)
+    projection = settings.projection(data.scene)
     return projection, *projected_sample(data, projection, settings.max_pixels, seed)
 
 

@@ -74,7 +74,7 @@ _ARRAYS = ("vectors", "counts", "weights", "intercepts")
 
 def _restore(state: State) -> Svm:
     stored = StoredArrays(state.arrays)
-    projection = stored.take_projection()
+    projection = stored.take_projection(may_scale_bands=True)
     counts = stored.take("counts", INTEGER, "classes")
     classes, total = len(counts), sum(counts.tolist())
     require(classes > 1 and counts.min() > 0, "counts of support vectors are damaged")
@@ -159,10 +159,10 @@ def _fit(data: TrainingSet, settings: SvmSettings, options: FitOptions) -> Fit:
     with few_labels_allowed():
         penalty, gamma, sharpness = _search(sample, settings, options.seed)
         vectors = _solve(sample, penalty, gamma)
-    chosen = {"components": projection.features, "C": penalty, "gamma": gamma}
+    chosen = {"C": penalty, "gamma": gamma}
     return Fit(
         Svm(projection, vectors, sharpness),
-        settings.model_dump() | chosen,
+        settings.as_used(projection) | chosen,
         {"support_vectors": len(vectors.vectors), "notes": notes},
     )
 

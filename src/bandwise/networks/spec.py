@@ -6,15 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from torch import nn
 
-Preprocessing = Literal[
-    "whitened-pca",
-    "pca-unit-range",  # PCA without whitening, then each pixel's components stretched to [0, 1]
-    "pca-unit-components",  # PCA, then each component stretched to [0, 1] over the scene
-    "grouped-pca",  # whitened PCA of each of four contiguous groups of bands
-    "unit-range",  # every band; the scene's minimum and maximum become 0 and 1
-    "unit-range-centred",  # the same, less each band's mean
-    "unscaled",  # every band, as read
-]
+from bandwise.features.projection import Preprocessing
 
 
 @dataclass(frozen=True)

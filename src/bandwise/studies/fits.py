@@ -125,17 +125,23 @@ def failure(title: str, error: Exception) -> bytes:
     return _json({"run": title, "error": message, "traceback": traceback.format_exception(error)})
 
 
+def estimator_of(model: str, settings: dict[str, Any]) -> Estimator:
+    """From a study's settings, of which `prepare` is one."""
+    own = {key: value for key, value in settings.items() if key != "prepare"}
+    return Estimator.named(model, own, prepare=settings.get("prepare"))
+
+
 def _fit(cubes: StudyCubes, task: Task, save: Save) -> Examiner:
     # A worker that cannot see the study's folder trains without a checkpoint.
     checkpoint = task.checkpoint if task.checkpoint.parent.is_dir() else None
     validation = task.validation and cubes.for_fitting(task.validation)
     data = TrainingSet(cubes.fitting, cubes.for_fitting(task.train), validation)
-    estimator = Estimator.named(
-        task.model, task.settings, seed=task.seed, device=task.device, checkpoint=checkpoint
-    )
+    estimator = estimator_of(task.model, task.settings)
+    estimator = estimator.using(seed=task.seed, device=task.device, checkpoint=checkpoint)
     memory = fitting_limit(task.memory, data, estimator)
     start = time.perf_counter()
     fitted, scorer = estimator.using(memory=memory).fit_for_scoring(data)
+    prepare = ",".join(fitted.prepare)
     record = {
         "run": task.title,
         "model": task.model,
@@ -143,7 +149,7 @@ def _fit(cubes: StudyCubes, task: Task, save: Save) -> Examiner:
         "seconds": time.perf_counter() - start,
         "version": __version__,
         "machine": describe_machine(fitted.details.get("device", "cpu")),
-        "settings": fitted.settings,
+        "settings": fitted.settings | ({"prepare": prepare} if prepare else {}),
         "details": fitted.details,
     }
     save(FIT, _json(record))

@@ -4,16 +4,26 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import create_model
+from pydantic import BeforeValidator, create_model
 
 from bandwise.errors import BandwiseError, unknown_name
+from bandwise.features.preparation import parse_steps
 from bandwise.models.registry import model_names, model_spec
 from bandwise.models.settings import Settings
 from bandwise.studies.file import Experiment, ModelEntry, SceneEntry
 
 _MOST_CANDIDATES = 2000
+
+
+def _steps(value: Any) -> str | None:
+    """A plus joins steps too, since commas part the values of `--sweep`."""
+    steps = value if isinstance(value, list | tuple) else [value or ""]
+    return ",".join(parse_steps(str(step).replace("+", ",") for step in steps)) or None
+
+
+_PREPARE = Annotated[str | None, BeforeValidator(_steps)], None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +50,7 @@ class KnownSettings:
     """Each model's settings: today's, and any others that `stored` fits have.
 
     With those, a stored study opens although a setting has gone or a plug-in is not loaded.
+    In a study, the steps of `prepare` are a setting of every model.
     """
 
     def __init__(self, stored: Iterable[Mapping[str, Any]] = ()) -> None:
@@ -57,7 +68,8 @@ class KnownSettings:
             gone: dict[str, Any] = {
                 key: (kind, None) for key, kind in stored.items() if key not in base.model_fields
             }
-            self._classes[model] = create_model(model, __base__=base, **gone) if gone else base
+            added = gone | {"prepare": _PREPARE}
+            self._classes[model] = create_model(model, __base__=base, **added)
         return self._classes[model]
 
 
@@ -100,6 +112,8 @@ def make_variant(
     forced = _applicable(overrides, entry, keys)
     given = _applicable(experiment.settings, entry, keys) | _applicable(scene.settings, entry, keys)
     given |= entry.settings | forced
+    if "prepare" in given:
+        given["prepare"] = _steps(given["prepare"])
     sweep = {
         key: values
         for key, values in experiment.sweep.items()

@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 from pydantic import BeforeValidator, Field, create_model
 
 from bandwise.errors import BandwiseError
-from bandwise.models.settings import Settings
+from bandwise.features.projection import Preprocessing
+from bandwise.models.preprocessing import InputSettings
 from bandwise.networks.spec import NetworkSpec, Recipe
 
 MAX_PATCH = 255
@@ -39,11 +40,10 @@ _LIMITS = {
 }
 
 
-class NetworkSettings(Settings):
+class NetworkSettings(InputSettings):
     """`settings_class` adds the recipe's fields and the network's options."""
 
     patch: int
-    components: int | None
 
     def recipe(self) -> Recipe:
         return Recipe(**{field.name: getattr(self, field.name) for field in fields(Recipe)})
@@ -85,7 +85,8 @@ def settings_class(spec: NetworkSpec) -> type[NetworkSettings]:
     hints = get_type_hints(Recipe)
     declared: dict[str, tuple[Any, Any]] = {
         "patch": (int, spec.patch),
-        "components": (int if spec.components else int | None, spec.components),
+        "components": (int | None, spec.components),
+        "preprocessing": (Preprocessing, spec.preprocessing),
         **{name: (hints[name], default) for name, default in asdict(spec.recipe).items()},
     }
     options = (_options(spec.prepare) if spec.prepare else {}) | _options(spec.build)
