@@ -65,6 +65,10 @@ def compared(
     return [*best_in_bold([of(row.accuracies) for row in rows], runs), of(control)]
 
 
+def accuracies(comparison: Comparison, rows: list[Row]) -> dict[str, list[str]]:
+    return {head: compared(rows, comparison.control, key) for key, head in MEASURES.items()}
+
+
 def marked(*rows: Row) -> str:
     """A model's name, with a mark for each way in which its figures fall short."""
     runs = [run for row in rows for run in row.runs]

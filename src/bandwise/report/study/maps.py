@@ -79,7 +79,7 @@ def map_figures(comparison: Comparison) -> Iterator[Drawing]:
     maps.insert(0, ("Reference", panels.reference))
     yield _sheet(
         "maps-labelled",
-        f"{run}, at the labelled pixels only. The training pixels are among them.",
+        f"{run}, at the labelled pixels only{', training pixels included' * bool(panels.parts)}.",
         [(title, paint(views.labelled, legend)) for title, views in maps],
         legend,
         None,

@@ -11,6 +11,7 @@ import numpy as np
 
 from bandwise.report.figures import data_uri
 from bandwise.report.page import render
+from bandwise.report.study.ablations import ablations_over_scenes
 from bandwise.report.study.costs import machine_notes
 from bandwise.report.study.drawing import Drawing
 from bandwise.report.study.figures import comparison_figures, training_size
@@ -113,7 +114,8 @@ class Outputs:
         if several or section.notes or not alone:
             head = self._part(title or "Overview", 2, title)
             head.paragraphs = section.notes
-            head.tables = [self._named(overview(section), *prefix)] if several else []
+            across = [overview(section), *ablations_over_scenes(section)] if several else []
+            head.tables = [self._named(table, *prefix) for table in across]
             head.drawings = [self._named(d, *prefix) for d in scene_radar(section)]
         for scene, grouped in groupby(section.comparisons, lambda comparison: comparison.scene):
             comparisons = list(grouped)

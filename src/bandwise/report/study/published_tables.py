@@ -48,6 +48,19 @@ def add_published(table: Table, comparison: Comparison, rows: list[Row] | None =
     table.notes += _notes(paper)
 
 
+def add_published_rows(table: Table, comparisons: list[Comparison], models: list[str]) -> None:
+    """Extend a table whose last columns are each comparison's three measures."""
+    papers, first = [comparison.published for comparison in comparisons], len(table.rows)
+    for model in models:
+        cells = [paper.figure(key, model) if paper else "" for paper in papers for key in _KEYS]
+        if any(cells):
+            blanks = [NONE] * (len(table.head) - len(cells) - 1)
+            table.rows.append([f"{model} (published)", *blanks, *(c or NONE for c in cells)])
+    if len(table.rows) > first:
+        table.breaks.append(first)
+        table.notes += dict.fromkeys(note for paper in papers if paper for note in _notes(paper))
+
+
 def published_classes(comparison: Comparison, measure: str) -> Iterator[Table]:
     paper, (key, words) = comparison.published, CLASS_MEASURES[measure]
     by_class, classes = getattr(paper, key, []), comparison.legend.classes

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,7 +25,6 @@ from bandwise.report.study.drawing import (
     titled_axes,
 )
 from bandwise.report.study.results import CONTROL, Comparison, Section
-from bandwise.report.study.titles import split_title
 
 _MODELS_PER_RADAR = 4
 _RINGS = 5
@@ -138,14 +138,11 @@ def scene_radar(section: Section) -> Iterator[Drawing]:
     # Accuracies crowd the rim, so the centre is the multiple of 5 % below the models' lowest.
     lowest = np.nanmin([values for _, values in models])
     centre = float(np.clip(5 * np.ceil(lowest / 5) - 5, 0, 95))
-    splits = list(dict.fromkeys(split_title(comparison.split) for comparison in comparisons))
-    names = [
-        short(c.scene_title, 20) + f"\n{short(split_title(c.split), 24)}" * (len(splits) > 1)
-        for c in comparisons
-    ]
+    shared, places = section.places
+    names = [fill(short(place, 60), 18) for place in places]
     caption = (
-        f"Mean overall accuracy in % on each scene{f' ({splits[0]})' * (len(splits) == 1)}, and "
-        f"AA and κ averaged over them. The rim is 100, and the centre {centre:g} or less."
+        f"Mean overall accuracy in % on each scene{f' ({shared})' * bool(shared)}, and AA and κ "
+        f"averaged over them. The rim is 100, and the centre {centre:g} or less."
     )
     notes = mark_notes([row for rows in by_model for row in rows])
     spoke_names = [*names, "Mean AA", "Mean κ"]

@@ -155,6 +155,17 @@ class Section:
     notes: list[str]
     comparisons: list[Comparison]
 
+    @property
+    def places(self) -> tuple[str, list[str]]:
+        """In words: the split or the scene that all comparisons share, and the rest of each."""
+        scenes = [comparison.scene_title for comparison in self.comparisons]
+        splits = [split_title(comparison.split) for comparison in self.comparisons]
+        if len(set(splits)) == 1:
+            return splits[0], scenes
+        if len(set(scenes)) == 1:
+            return scenes[0], splits
+        return "", [comparison.title for comparison in self.comparisons]
+
 
 @dataclass
 class StudyResults:

@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from bandwise.report.study.ablations import ablation_tables
 from bandwise.report.study.cells import (
     CLASS_MEASURES,
     CONTROL_NOTE,
-    MEASURES,
     NONE,
+    accuracies,
     by_model,
     compared,
     figure,
@@ -19,15 +20,11 @@ from bandwise.report.study.cells import (
 )
 from bandwise.report.study.costs import cost_table
 from bandwise.report.study.published_tables import add_published, published_classes
-from bandwise.report.study.results import CONTROL, Comparison, Row, Section, spell, spell_settings
+from bandwise.report.study.results import CONTROL, Comparison, Row, Section, spell_settings
 from bandwise.report.study.significance import mcnemar_table, paired_table
 from bandwise.report.study.sweeps import sweep_table
 from bandwise.report.study.table import Table
 from bandwise.report.study.titles import split_title
-
-
-def _accuracies(comparison: Comparison, rows: list[Row]) -> dict[str, list[str]]:
-    return {head: compared(rows, comparison.control, key) for key, head in MEASURES.items()}
 
 
 def _twins(rows: list[Row]) -> Iterator[str]:
@@ -43,7 +40,7 @@ def _twins(rows: list[Row]) -> Iterator[str]:
 def accuracy_table(comparison: Comparison) -> Table:
     rows = comparison.rows
     caption = f"Accuracy in % on {comparison.title}: {over_runs(comparison)}."
-    table = by_model(rows, "accuracy", caption, _accuracies(comparison, rows))
+    table = by_model(rows, "accuracy", caption, accuracies(comparison, rows))
     table.notes.insert(0, CONTROL_NOTE)
     if any(run.paired for row in rows for run in row.runs):
         table.notes.insert(1, overlap_note(comparison))
@@ -97,7 +94,7 @@ def _per_class(comparison: Comparison, measure: str) -> Table:
         key.replace("_", "-"),
         f"{words} per class, in %, on {comparison.title}: {over_runs(comparison)}.",
         ["No.", "Class", *names(rows)],
-        classes + [["", head, *cells] for head, cells in _accuracies(comparison, rows).items()],
+        classes + [["", head, *cells] for head, cells in accuracies(comparison, rows).items()],
         mark_notes(rows),
         breaks=[len(classes)],
         text_columns=2,
@@ -131,41 +128,9 @@ def _chosen(comparison: Comparison) -> Iterator[Table]:
     yield table
 
 
-def _setting(value: object) -> str:
-    return ("no", "yes")[value] if isinstance(value, bool) else spell(value)
-
-
-def _ablations(comparison: Comparison) -> Iterator[Table]:
-    """Wherever one model appears with different settings."""
-    for model in dict.fromkeys(row.model for row in comparison.rows):
-        rows = [row for row in comparison.rows if row.model == model]
-        if len(rows) < 2:
-            continue
-        settings = {
-            key: [_setting(row.settings.get(key, "swept")) for row in rows]
-            for key in dict.fromkeys(key for row in rows for key in row.settings)
-        }
-        varied = {key: [*cells, NONE] for key, cells in settings.items() if len(set(cells)) > 1}
-        reference = {r.number: r.accuracy for r in rows[0].runs if r.accuracy and r.paired}
-        changes = [
-            figure(
-                run.accuracy.overall - reference[run.number].overall
-                for run in row.runs
-                if run.accuracy and run.paired and run.number in reference
-            )
-            for row in rows[1:]
-        ]
-        columns = varied | _accuracies(comparison, rows) | {"Change in OA": [NONE, *changes, NONE]}
-        caption = f"Ablation of {model} on {comparison.title}, in %: {over_runs(comparison)}."
-        table = by_model(rows, f"ablation-{model}", caption, columns)
-        table.notes.append("Changes are from the first row, run by run.")
-        add_published(table, comparison, rows)
-        yield table
-
-
 def leading_tables(comparison: Comparison) -> Iterator[Table]:
     yield accuracy_table(comparison)
-    yield from _ablations(comparison)
+    yield from ablation_tables(comparison)
     yield from (
         sweep_table(comparison, row) for row in comparison.rows if row.sweep and row.finished
     )
