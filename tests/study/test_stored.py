@@ -17,7 +17,10 @@ from bandwise.errors import BandwiseError
 from bandwise.models.registry import model_spec
 from bandwise.models.settings import Settings
 from bandwise.studies import design, scenes, trials, variants
+from bandwise.studies.file import locate, read_study
+from bandwise.studies.folder import Folder
 from bandwise.studies.format_1_fits import OldFit
+from bandwise.studies.format_1_protocols import as_begun
 from tests.studies import FOREST, SVM, fits, rows
 
 RUNS = 13
@@ -198,17 +201,44 @@ class TestFormat1:
         assert len(finished(report(old))) == RUNS
         assert (outputs(old), figures(old)) == (tables, drawn)
 
-    def test_continuing_fits_whole_rows_again_and_keeps_the_old_fits(self, old, caplog):
-        before, expected = fits(old), rows(old / "results.csv")
+    def test_continuing_a_finished_study_fits_nothing(self, old):
+        before, made, file = contents(old), fits(old), old.parent / "study.toml"
+        files = sorted(old.rglob("*"))
+        assert ", 0 are to do" in bandwise.study(file, old, dry_run=True).summary
+        assert sorted(old.rglob("*")) == files
+        assert len(finished(bandwise.study(file, old))) == RUNS
+        assert fits(old) == made
+        assert {each for each in before - contents(old) if not isinstance(each, str)} == set()
+
+    def test_continuing_a_killed_study_makes_the_fit_that_the_release_would_have(self, old):
+        expected, file = rows(old / "results.csv"), old.parent / "study.toml"
+        as_if_killed(old)
+        shutil.rmtree(old / "runs" / "fcaf10b7f3bb163367280385")
+        made, study = fits(old), bandwise.study(file, old)
+        assert (made.items() <= fits(old).items(), len(fits(old))) == (True, len(made) + 1)
+        accuracies = [float(row["overall_accuracy"]) for row in expected]
+        assert [row["overall_accuracy"] for row in study.results] == accuracies
+        assert report(old).results == study.results
+
+    def test_more_runs_are_split_as_before_and_a_redesigned_model_starts_again(self, old, caplog):
+        made, file = fits(old), old.parent / "study.toml"
+        options = {"models": ["svm", "auto"], "split": "spatial:2", "runs": 3, "maps": False}
         with caplog.at_level(logging.INFO, "bandwise"):
-            bandwise.study(old.parent / "study.toml", old, models="svm", runs=3, maps=False)
-        assert "svm again on fields, spatial:2, because the rule that splits" in caplog.text
-        assert "because the model's code" in caplog.text
-        assert before.items() <= fits(old).items()
-        assert len(fits(old)) == len(before) + 3 * 3
-        assert len(finished(report(old))) == RUNS
-        others = [row for row in rows(old / "results.csv") if row["model"] != "svm"]
-        assert all(among(row, expected) for row in others)
+            listed = bandwise.study(file, old, dry_run=True, **options).results
+        assert [row["status"] for row in listed] == ["to run"] * 3 + ["finished"] * 2 + ["to run"]
+        assert "auto again on fields, spatial:2, because the model's code" in caplog.text
+        study = bandwise.study(file, old, **options | {"models": "svm"})
+        assert (len(finished(study)), len(fits(old))) == (3, len(made) + 2)
+        assert "¶" not in study.summary
+
+    @pytest.mark.parametrize("name", ["convvitmamba", "vp-hype"])
+    def test_a_folder_keeps_its_version_of_a_protocol(self, old, name):
+        today = read_study(path := locate(name))
+        assert as_begun(today, path, Folder(old)) is today
+        as_if_killed(old)
+        experiments = as_begun(today, path, Folder(old)).resolved()
+        assert not any(experiment.settings for experiment in experiments)
+        assert "convolutions" not in repr([experiment.models for experiment in experiments])
 
 
 @pytest.mark.usefixtures("undrawn")

@@ -50,7 +50,7 @@ class Evaluation:
 
 @dataclass(eq=False)
 class RowDesign:
-    """One model on one scene and split. All of its fits are of one version of the model's code."""
+    """One model on one scene and split. Its fits are all of one version of the model."""
 
     variant: Variant
     trials: list[Trial]
@@ -60,6 +60,8 @@ class RowDesign:
     """By number, runs of which only the figures are known. They replace the evaluations."""
 
     def of_trials(self, *trials: Trial) -> list[Evaluation]:
+        if self.recorded:
+            return []
         return [each for trial in trials for fold in trial.folds for each in self.evaluations[fold]]
 
 

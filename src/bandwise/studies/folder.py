@@ -63,6 +63,7 @@ class Folder:
     def __init__(self, path: Path | None) -> None:
         self.path = (path or Path()).absolute()
         self.exists = path is not None and self._read_manifest()
+        self.writable = False
         if not self.exists:
             self._manifest: dict[str, Any] = {
                 "format": "bandwise-study",
@@ -97,6 +98,11 @@ class Folder:
         self._manifest = manifest
         return True
 
+    @property
+    def format_1(self) -> Path:
+        """Where the manifest and the outputs of format 1 are, if it ever had any."""
+        return self.path if self._manifest["format_version"] == 1 else self.path / FORMAT_1
+
     def _save_manifest(self) -> None:
         _write(self.path / _MANIFEST, json.dumps(self._manifest, indent=1).encode())
 
@@ -118,9 +124,10 @@ class Folder:
                 self._keep_format_1()
             self._manifest["files"] |= digests
             self._save_manifest()
-            self.exists = True
+            self.exists = self.writable = True
             yield
         finally:
+            self.writable = False
             lock.release()
 
     def _keep_format_1(self) -> None:

@@ -4,89 +4,53 @@ Its fits are recognised from what they did store, and then recorded as in format
 pixels cannot be drawn again are taken from the folder's results.csv.
 """
 
-import csv
 import html
-import io
-import json
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice, product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bandwise.arrays import Floats
-from bandwise.assess.metrics import Accuracy
 from bandwise.errors import BandwiseError
 from bandwise.progress import log
 from bandwise.report.study.records import FACTS, Record, to_csv
 from bandwise.report.study.results import Run, spell_settings
-from bandwise.report.study.table import markdown_text
 from bandwise.studies.design import ComparisonDesign, Design, Evaluation, RowDesign
 from bandwise.studies.facts import arithmetic
 from bandwise.studies.fits import FIT, REQUEST, Fit, Request
-from bandwise.studies.folder import FORMAT_1, Folder, read_stored
+from bandwise.studies.folder import Folder, read_stored
 from bandwise.studies.format_1_fits import CODE, OldFit, is_built_in, request_then
+from bandwise.studies.format_1_outputs import (
+    KeptOutputs,
+    RecordedAccuracy,
+    cell_value,
+    finished_lines,
+    split_was_asked,
+)
 from bandwise.studies.gathering import measure
 from bandwise.studies.scenes import TRAIN, VALIDATION
 from bandwise.studies.stored_trials import save_trials
 from bandwise.studies.trials import Trial
 
-_NAMES = ("experiment", "scene", "split", "model", "base_model", "seed")
 _FIGURES = ("overall_accuracy", "average_accuracy", "kappa")
 _MOST_COMBINATIONS = 256
 """Tried for one run, where edits to a plug-in left several fits with the same settings."""
-
-
-@dataclass(frozen=True, eq=False)
-class _RecordedAccuracy(Accuracy):
-    """The three figures of results.csv. Its confusion matrix is empty."""
-
-    figures: tuple[Floats, Floats, Floats]
-
-    @property
-    def _figures(self) -> tuple[Floats, Floats, Floats]:
-        return self.figures
-
-
-@dataclass(frozen=True)
-class KeptOutputs:
-    """A folder's outputs as they were in format 1."""
-
-    path: Path
-
-    @property
-    def summary(self) -> str:
-        return (self.path / "tables.md").read_text("utf-8")
-
-    def files(self, seconds: object) -> dict[str, bytes]:
-        files = [file for file in self.path.rglob("*.*") if file.name != "study.json"]
-        return {file.relative_to(self.path).as_posix(): file.read_bytes() for file in files}
-
-
-def _finished(text: str) -> dict[tuple[str, ...], dict[str, str]]:
-    rows = [row for row in csv.DictReader(io.StringIO(text)) if row["status"] == "finished"]
-    return {tuple(row[key].removeprefix("'") for key in _NAMES): row for row in rows}
-
-
-def _value(cell: str) -> Any:
-    try:
-        return json.loads(cell)
-    except ValueError:
-        return cell or None
 
 
 class Format1:
     """Finds nothing in a folder that never had format 1."""
 
     def __init__(self, folder: Folder) -> None:
-        self._folder, self._path = folder, folder.path / FORMAT_1
+        self._folder, self._path = folder, folder.format_1
         self._manifest = read_stored(self._path / "study.json")
-        self._results = _finished(self._text("results.csv"))
+        self.exists = folder.exists and self._manifest is not None
+        self._results = finished_lines(self._text("results.csv"))
         self._page = html.unescape(self._text("report.html"))
+        self.recognised: dict[str, Request] = {}
+        """By key. A dry run keeps them only here."""
 
     def _text(self, name: str) -> str:
         return (self._path / name).read_text("utf-8") if (self._path / name).is_file() else ""
@@ -107,14 +71,14 @@ class Format1:
         line = self._results.get(
             tuple(map(str, [*names, entry.label, entry.model, trial.seed])), {}
         )
-        return {key: _value(cell) for key, cell in line.items()}
+        return {key: cell_value(cell) for key, cell in line.items()}
 
     def _knows_cube(self, comparison: ComparisonDesign) -> bool:
         assert comparison.scene
         files = self._manifest["files"].values() if self._manifest else ()
         # A cube that is a folder has its files' digests joined.
         digests = re.findall(".{64}", "".join(comparison.scene.file_digests))
-        return bool(self._manifest) and set(digests) <= {file["sha256"] for file in files}
+        return self.exists and set(digests) <= {file["sha256"] for file in files}
 
     def _models_beside(self, old: OldFit) -> list[OldFit]:
         """The fits with a model file that can vouch for a fit's data, the likeliest first."""
@@ -182,7 +146,7 @@ class Format1:
         stored_sizes = [result.get(key, np.nan) for key in ("training_pixels", "validation_pixels")]
         if result and not row.variant.sweep and not np.allclose(sizes, stored_sizes):
             return ()
-        newest = next(product(*options), ())
+        newest = tuple(fits[0] for fits in options if fits)
         tested = sum(row.evaluations[fold][0].test.size or 0 for fold in trial.folds)
         if not (request := self._request_of(row, result)):
             return newest
@@ -204,14 +168,15 @@ class Format1:
         return newest if row.variant.sweep else ()
 
     def recognise(self, comparison: ComparisonDesign) -> None:
-        """Store a request for each fit that belongs to a finished run of this comparison."""
+        """Store a request for each fit that belongs to this comparison."""
         if not self._knows_cube(comparison):
             return
         try:
             trials = comparison.drawn_trials(format_1=True)
         except BandwiseError:  # That release could not have run it.
             return
-        save_trials(self._folder, comparison.split_key, trials)
+        if self._folder.writable:
+            save_trials(self._folder, comparison.split_key, trials)
         rows = [comparison.row(variant, trials) for variant in comparison.variants]
         comparison, by_run = replace(comparison, trials=trials, rows=rows), defaultdict(list)
         for old in self._fits:
@@ -228,36 +193,15 @@ class Format1:
                 for each in row.of_trials(trial)
             ]
             for fit in self._best_fits(row, trial, result, options):
-                self._folder.record(fit)
-
-    def _split_was_asked(self, comparison: ComparisonDesign) -> bool:
-        """Whether the table of pixels per class shows these labels and split options."""
-        title = markdown_text(f"{comparison.entry.label}, {comparison.split.label}")
-        pattern = (
-            rf"Pixels per class on {re.escape(title)}, in the first run.*\n\n((?:\|.*\n)+)\n(.*)"
-        )
-        labels, experiment = comparison.trials[0].folds[0].labels, comparison.experiment
-        sizes = np.bincount(labels.targets, minlength=len(labels.legend))
-        for table, description in re.findall(pattern, self._text("tables.md")):
-            lines = [line.replace(",", "").split(" | ")[2:] for line in table.splitlines()[2:-2]]
-            totals = [sum(int(cell.strip(" |")) for cell in line) for line in lines]
-            pooled = re.search(r"pools (\d+) of the (\d+) folds", description) or [0, 1, 1]
-            gap = re.search(r"gap of (\d+) pixels \(as given\)", description)
-            share = re.search(r"About (\S+) % of the training", description) or [0, 0]
-            if "Whole groups" in description:
-                same = totals == sizes.tolist() and experiment.gap == (gap and int(gap[1]))
-            else:
-                # Blocks leave out a margin, and their description does not give the gap.
-                same = "square blocks" in description and len(totals) == len(sizes)
-                same = same and bool((totals <= sizes).all())
-            folds = min(experiment.folds or int(pooled[2]), int(pooled[2]))
-            if same and folds == int(pooled[1]):
-                return bool(np.isclose(float(share[1]), 100 * comparison.validation))
-        return False
+                self.recognised[fit.key] = fit.request
+                if self._folder.writable:
+                    self._folder.record(fit)
 
     def recorded_runs(self, comparison: ComparisonDesign, row: RowDesign) -> dict[int, Run]:
         """A row's runs as results.csv gives them, if they answer what the study now asks."""
-        if not (self._knows_cube(comparison) and self._split_was_asked(comparison)):
+        if not (
+            self._knows_cube(comparison) and split_was_asked(self._text("tables.md"), comparison)
+        ):
             return {}
         assert comparison.scene
         labels, runs = comparison.scene.labels_of(comparison.split), {}
@@ -280,7 +224,7 @@ class Format1:
             runs[trial.number] = Run(
                 trial.number,
                 trial.seed,
-                _RecordedAccuracy(labels.legend, empty, empty[0], figures),
+                RecordedAccuracy(labels.legend, empty, empty[0], figures),
                 position_only=result["position_only_accuracy"],
                 sampled=result["test_sampled"],
                 paired=False,
@@ -300,6 +244,6 @@ class Format1:
         )
         now, then = (
             {names: [line[key] for key in (*_FIGURES, "settings")] for names, line in lines.items()}
-            for lines in (_finished(to_csv(records)), self._results)
+            for lines in (finished_lines(to_csv(records)), self._results)
         )
         return KeptOutputs(self._path) if now == then else None

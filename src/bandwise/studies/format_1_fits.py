@@ -53,6 +53,14 @@ def request_then(fit: Fit, used: dict[str, Any], defaults_today: dict[str, Any])
     return fit.request._replace(code=CODE, settings=settings, changed=changed)
 
 
+def key_then(scene: StudyScene, request: Request, source: str) -> str:
+    """The name that the release gave a fit's folder, from its digest of the model's source."""
+    bands = scene.cube.bands
+    share = float(Fraction(scene.valid_share).limit_denominator(scene.cube.grid.window.pixels))
+    cube = [scene.options, scene.fingerprint, scene.file_digests, bands.used, bands.scale, share]
+    return digest_of(cube, request.pixels, request.model, source, request.settings, request.seed)
+
+
 @dataclass(frozen=True, eq=False)
 class OldFit:
     path: Path
@@ -100,19 +108,9 @@ class OldFit:
         """fit.json does not say whether a value was given or searched for, but the key may."""
         if not (searched := _release()["searched"].get(request.model)):
             return False
-        scene, bands = fit.scene, fit.scene.cube.bands
-        share = float(Fraction(scene.valid_share).limit_denominator(scene.cube.grid.window.pixels))
-        cube = [
-            scene.options,
-            scene.fingerprint,
-            scene.file_digests,
-            bands.used,
-            bands.scale,
-            share,
-        ]
-        inputs = cube, request.pixels, request.model, searched["source"]
         for values in product(*([None, self.record["settings"][key]] for key in searched["keys"])):
             settings = request.settings | dict(zip(searched["keys"], values, strict=True))
-            if digest_of(*inputs, settings, request.seed) == self.path.name:
+            then = request._replace(settings=settings)
+            if key_then(fit.scene, then, searched["source"]) == self.path.name:
                 return settings != request.settings
         return False

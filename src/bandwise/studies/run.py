@@ -25,6 +25,7 @@ from bandwise.studies.file import StudyFile, locate, parse_study, read_study
 from bandwise.studies.fits import FIT, Fit
 from bandwise.studies.folder import Folder
 from bandwise.studies.format_1 import Format1
+from bandwise.studies.format_1_protocols import as_begun
 from bandwise.studies.gathering import (
     ask_for_pictures,
     gather,
@@ -132,15 +133,19 @@ def _results(
 
 
 def _choose_fits(design: Design, folder: Folder, old: Format1, purpose: Purpose) -> list[Fit]:
-    """A report takes what is stored. Fitting takes today's code and split, for whole rows."""
-    for comparison in design.comparisons:
-        save_trials(folder, comparison.split_key, comparison.trials)
+    """A report takes what is stored. Fitting takes today's code, but keeps fits of format 1."""
+    comparisons = [comparison for comparison in design.comparisons if comparison.scene]
+    for comparison in comparisons:
         old.recognise(comparison)
     stored = StoredRows(folder, old)
-    for comparison in design.comparisons:
+    for comparison in comparisons:
+        if purpose != "report":
+            stored.carry_on(comparison)
+        if folder.writable:
+            save_trials(folder, comparison.split_key, comparison.trials)
         if purpose == "report":
             stored.substitute(comparison)
-        else:
+        elif folder.exists:
             stored.explain_refitting(comparison)
     return design.distinct_fits()
 
@@ -197,6 +202,7 @@ def study(
         maps=maps,
         tsne=tsne,
     )
+    file = as_begun(file, path, folder)
     listed = file.resolved()
     experiments, departures = apply_changes(listed, changes)
     purpose: Purpose = "list" if dry_run else "report" if report_only else "fit"
@@ -213,6 +219,7 @@ def study(
     for departure in departures:
         log.info(f"Departure from {called}: {departure}")
     if dry_run:
+        _choose_fits(design, folder, Format1(folder), purpose)
         return _listing(design, folder, departures)
 
     with folder.claimed(), ExitStack() as stack:

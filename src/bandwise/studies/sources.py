@@ -79,6 +79,11 @@ def digest_of_code(texts: Iterable[str]) -> str:
     return hashlib.sha256("\n".join(sorted(set(texts))).encode()).hexdigest()
 
 
+def files_digest(model: str) -> str:
+    """Of the user's files alone. The first release gave a plug-in this, if they shared a folder."""
+    return digest_of_code(parse(source.content).code for source in user_code(model).sources)
+
+
 def source_digest(model: str) -> str:
     """Of a model's own code and, for a network, of the code that trains it."""
     if is_built_in(model):
