@@ -165,10 +165,11 @@ def large(folder, options):
 
     def row(name, done, out):
         same = (read_band(out / "map.tif") == read_band(folder / "20/map.tif")).all()
-        return name, f"{done.seconds:.0f}", f"{done.peak / 1e6:.0f}", "yes" if same else "no"
+        figures = f"{done.seconds:.0f}", f"{done.peak / 1e6:.0f}", done.messages.count("Resuming")
+        return name, *figures, "yes" if same else "no"
 
     few = run(*command(2, folder / "2"))
-    yield "2 lines", f"{few.seconds:.0f}", f"{few.peak / 1e6:.0f}", ""
+    yield "2 lines", f"{few.seconds:.0f}", f"{few.peak / 1e6:.0f}", 0, ""
     whole = run(*command(20, folder / "20"))
     yield row("20 lines", whole, folder / "20")
     process = start(*command(20, folder / "killed"))
@@ -180,7 +181,7 @@ def large(folder, options):
     yield row("--scheduler local (the client's peak)", done, folder / "dask")
 
 
-large.headings = "Run|Seconds|Peak MB|Same mosaic"
+large.headings = "Run|Seconds|Peak MB|Lines resumed|Same mosaic"
 
 
 def main():

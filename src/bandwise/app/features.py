@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bandwise.models.auto.tile import Tile
 
 SIDE = 256
-MEMORY = 1_000_000_000
+MEMORY = 700_000_000
 """The limit that fits are given, which leaves the rest of 2 GB to the tiles and the page."""
 _KEPT_TILES = 40
 
