@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from bandwise.workflows.model import fit as fit
     from bandwise.workflows.model import load_model as load_model
     from bandwise.workflows.predict import predict as predict
+    from bandwise.workflows.pretrain import pretrain as pretrain
     from bandwise.workflows.result import Result as Result
     from bandwise.workflows.sample import sample as sample
     from bandwise.workflows.tabulate import tabulate as tabulate
@@ -52,6 +53,7 @@ _HOMES = {
     "load_model": "workflows.model",
     "open_cube": "io.open_cube",
     "predict": "workflows.predict",
+    "pretrain": "workflows.pretrain",
     "read_labels": "io.read_labels",
     "register_network": "models.registry",
     "sample": "workflows.sample",

@@ -54,6 +54,10 @@ Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="A setting; `bandwise models NAME` lists them."),
 ]
+Prepare = Annotated[
+    str | None,
+    Option(metavar="STEP,...", help="snv, absorbance, smooth, derivative, continuum-removal."),
+]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds every random choice.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda|mps", help="Where networks run.")]
 Memory = Annotated[
@@ -64,7 +68,7 @@ Scheduler = Annotated[
 ]
 Plugins = Annotated[
     list[Path] | None,
-    Option("--plugin", metavar="FILE.py", help="Python code that registers a network."),
+    Option("--plugin", metavar="FILE.py", help="Python code that registers a model."),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that exist.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -171,7 +171,7 @@ def write_outputs(
     ids = Raster(grid, legend.dtype, legend.nodata, read, ("class",), legend.with_unknown.classes)
     if outputs is None:
         return _count(ids, store), []
-    ids = replace(ids, tags=map_tags(legend, fitted.training_pixels, grid, fingerprint))
+    ids = replace(ids, tags=map_tags(legend, fitted.seen_pixels, grid, fingerprint))
     outputs.map.parent.mkdir(exist_ok=True)
     with ExitStack() as stack:
         if min_pixels > 1:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from bandwise.errors import BandwiseError
 from bandwise.features.projection import Projection
 from bandwise.models.devices import check_device
 from bandwise.models.settings import Settings
+
+if TYPE_CHECKING:
+    from bandwise.models.weights import SavedNetwork
 
 Padding = Literal["constant", "reflect", "symmetric", "edge"]
 """A mode of `numpy.pad`; "constant" pads with zeros."""
@@ -145,3 +148,5 @@ class ModelSpec:
     """Bytes that fitting on that device needs, and that no memory limit can shrink."""
     describe: Callable[[], dict[str, Any]] = dict
     """Further facts for `bandwise models`, such as "parameters"."""
+    start: Callable[[Any], "SavedNetwork | None"] = lambda settings: None
+    """The saved network that a fit with these settings starts from."""

@@ -55,4 +55,4 @@ def _sound_record(record: TrainingPixels) -> bool:
 def check_description(model: FittedModel) -> None:
     require(_sound_legend(model.legend), "list of classes is damaged")
     require(_sound_bands(model.bands), "list of bands is damaged")
-    require(all(map(_sound_record, model.training_pixels)), "record of training pixels is damaged")
+    require(all(map(_sound_record, model.seen_pixels)), "record of training pixels is damaged")

@@ -1,6 +1,6 @@
 """A model that is chosen and set, and the one way to fit it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,7 +55,16 @@ class Estimator:
     ) -> "Estimator":
         """`options` are those of `FitOptions`. A mistake in any of them is refused here."""
         spec, steps = model_spec(name), parse_steps(prepare)
-        return cls(spec, spec.settings.parse(name, settings), FitOptions(**options), steps)
+        parsed = spec.settings.parse(name, settings)
+        if saved := spec.start(parsed):
+            saved.require_prepared_alike(steps)
+        return cls(spec, parsed, FitOptions(**options), steps)
+
+    def require_unseen(self, data: TrainingSet, tests: Iterable[Labels]) -> None:
+        """Refuse test pixels whose labels it would know from the start."""
+        if saved := self.spec.start(self.settings):
+            for test in tests:
+                saved.require_unseen(data, test)
 
     def using(self, **options: Any) -> "Estimator":
         return replace(self, options=replace(self.options, **options))
@@ -66,13 +75,21 @@ class Estimator:
 
     def fit_for_scoring(self, data: TrainingSet) -> tuple[FittedModel, PixelScorer | None]:
         """The model, and any quicker way that it has to score pixels of this scene."""
-        scene, labels, validation = data.ground, data.labels, data.validation
+        labels, validation = data.labels, data.validation
         require_two_classes(labels)
         legend = labels.legend.only(labels.ids)
         if validation is not None:
             known = np.isin(validation.ids, legend.ids)
             validation = replace(validation.take(known), legend=legend)
         data = replace(data, labels=replace(labels, legend=legend), validation=validation)
+        return self._fit(data)
+
+    def pretrain(self, data: TrainingSet) -> FittedModel:
+        """A network with no classes, from a training set with no labels."""
+        return self._fit(data)[0]
+
+    def _fit(self, data: TrainingSet) -> tuple[FittedModel, PixelScorer | None]:
+        scene, legend, saved = data.ground, data.labels.legend, self.spec.start(self.settings)
         preparation = Preparation(self.prepare, scene.bands)
         prepared = replace(data, scene=preparation.scene(data.scene))
         if library := data.library:
@@ -91,9 +108,10 @@ class Estimator:
             training_pixels=_training_pixels(data),
             band_means=scene.statistics.mean,
             band_deviations=np.sqrt(np.diag(scene.statistics.covariance)),
-            kept=KeptSpectra.of(data),
+            kept=KeptSpectra.of(data) if len(legend) else None,
             prepare=self.prepare,
             calibrated=any(cube.source.references for cube in scene.cubes),
             background=next((own for own in maskings if isinstance(own, Background)), None),
+            inherited_pixels=saved.pixels_in(legend) if saved else (),
         )
         return model, fit.scorer

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -29,7 +31,7 @@ from bandwise.models.fitted import FittedModel
 from bandwise.models.registry import model_spec
 
 FORMAT_VERSION = 3
-_SINCE_FORMAT_3 = {"prepare", "calibrated", "background"}
+_SINCE_FORMAT_3 = {"prepare", "calibrated", "background", "inherited_pixels"}
 """Keys that an older reader would pass over, and so map wrongly. A file with none has format 2."""
 
 
@@ -58,6 +60,8 @@ def _contents(model: FittedModel) -> tuple[dict[str, Any], dict[str, Array]]:
         description["calibrated"] = True
     if model.background:
         description["background"] = model.background.to_json()
+    if model.inherited_pixels:
+        description["inherited_pixels"] = [record.to_json() for record in model.inherited_pixels]
     # safetensors copies an array's buffer as it lies, whatever its strides.
     return description, {name: np.asarray(array, order="C") for name, array in arrays.items()}
 
@@ -128,7 +132,7 @@ def _check_agreement(model: FittedModel) -> None:
     for what, found, described in (
         ("bands", len(projection.centre), len(bands.used)),
         ("components", projection.features, model.settings.get("components")),
-        ("classes", model.classifier.classes, len(model.legend)),
+        ("classes", model.classifier.classes, len(model.legend) or None),
     ):
         require(
             None in (found, described) or found == described,
@@ -145,40 +149,20 @@ def _kept_spectra(checked: StoredArrays, stored: dict[str, Any]) -> KeptSpectra:
     return KeptSpectra(spectra, places, targets)
 
 
-def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> FittedModel:
-    if _checksum(header.get("model", ""), arrays) != header.get("crc32"):
-        raise BandwiseError(
-            f"{source} is damaged: its checksum does not match. Copy it again, or fit it again."
-        )
+def stored_pixels(
+    stored: dict[str, Any],
+) -> tuple[tuple[TrainingPixels, ...], tuple[TrainingPixels, ...]]:
+    """A description's own training pixels, and those that it inherited. Format 1 had one record."""
+    own = [stored["trained"]] if "trained" in stored else stored["training_pixels"]
+    read = TrainingPixels.from_json
+    return tuple(map(read, own)), tuple(map(read, stored.get("inherited_pixels", ())))
+
+
+@contextmanager
+def _description(header: dict[str, str], source: str) -> Iterator[dict[str, Any]]:
+    """Whatever goes wrong in using it is the file's fault."""
     try:
-        stored = json.loads(header["model"])
-        if header["format_version"] == "1":
-            stored["training_pixels"] = [stored["trained"]]
-        bands, background = BandSet.from_json(stored["bands"]), stored.get("background")
-        checked = StoredArrays(arrays, bands=len(bands.used))
-        means = checked.take("cube.band_means", FLOAT, "bands")
-        deviations = checked.take("cube.band_deviations", FLOAT, "bands")
-        kept = _kept_spectra(checked, stored) if "kept.spectra" in arrays else None
-        model = FittedModel(
-            name=stored["name"],
-            classifier=model_spec(stored["name"]).restore(
-                State(stored["state"], checked.remaining)
-            ),
-            legend=Legend.from_json(stored["classes"]),
-            bands=bands,
-            settings=stored["settings"],
-            details=stored["details"],
-            seed=stored["seed"],
-            training_pixels=tuple(map(TrainingPixels.from_json, stored["training_pixels"])),
-            band_means=means,
-            band_deviations=deviations,
-            kept=kept,
-            prepare=parse_steps(stored.get("prepare")),
-            calibrated=bool(stored.get("calibrated")),
-            background=background and Background.from_json(background),
-        )
-        _check_agreement(model)
-        return model
+        yield json.loads(header["model"])
     except BandwiseError as error:
         raise BandwiseError(f"Cannot open {source}. {error}") from error
     except (
@@ -195,7 +179,42 @@ def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> F
         ) from error
 
 
-def read_model(path: PathLike) -> FittedModel:
+def _rebuild(header: dict[str, str], arrays: dict[str, Array], source: str) -> FittedModel:
+    if _checksum(header.get("model", ""), arrays) != header.get("crc32"):
+        raise BandwiseError(
+            f"{source} is damaged: its checksum does not match. Copy it again, or fit it again."
+        )
+    with _description(header, source) as stored:
+        own, inherited = stored_pixels(stored)
+        bands, background = BandSet.from_json(stored["bands"]), stored.get("background")
+        checked = StoredArrays(arrays, bands=len(bands.used))
+        means = checked.take("cube.band_means", FLOAT, "bands")
+        deviations = checked.take("cube.band_deviations", FLOAT, "bands")
+        kept = _kept_spectra(checked, stored) if "kept.spectra" in arrays else None
+        model = FittedModel(
+            name=stored["name"],
+            classifier=model_spec(stored["name"]).restore(
+                State(stored["state"], checked.remaining)
+            ),
+            legend=Legend.from_json(stored["classes"]),
+            bands=bands,
+            settings=stored["settings"],
+            details=stored["details"],
+            seed=stored["seed"],
+            training_pixels=own,
+            band_means=means,
+            band_deviations=deviations,
+            kept=kept,
+            prepare=parse_steps(stored.get("prepare")),
+            calibrated=bool(stored.get("calibrated")),
+            background=background and Background.from_json(background),
+            inherited_pixels=inherited,
+        )
+        _check_agreement(model)
+        return model
+
+
+def _read(path: PathLike, *, whole: bool) -> tuple[dict[str, str], dict[str, Array]]:
     if not Path(path).is_file():
         raise BandwiseError(
             f"There is no model file at {path}. Name the model.safetensors that classify wrote."
@@ -204,13 +223,27 @@ def read_model(path: PathLike) -> FittedModel:
         with safe_open(path, "numpy") as file:
             header = file.metadata() or {}
             _check_header(header, str(path))
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return header, {name: file.get_tensor(name) for name in file.keys() if whole}  # noqa: SIM118
     except (SafetensorError, TypeError) as error:
         raise BandwiseError(
             f"{path} is damaged or is not a safetensors model file ({error}). "
             "Use the model.safetensors that classify wrote; pickles are never opened."
         ) from error
-    return _rebuild(header, arrays, str(path))
+
+
+def described(path: PathLike) -> AbstractContextManager[dict[str, Any]]:
+    """A file's description alone, which is quick to read and is not checked against its arrays."""
+    return _description(_read(path, whole=False)[0], str(path))
+
+
+def read_model(path: PathLike, *, needs_classes: bool = True) -> FittedModel:
+    model = _rebuild(*_read(path, whole=True), str(path))
+    if needs_classes and not len(model.legend):
+        raise BandwiseError(
+            f"{path} holds pretrained weights, which know no classes. Fit a model from them: "
+            f"--model {model.name} --set weights={path}"
+        )
+    return model
 
 
 def model_from_bytes(data: bytes) -> FittedModel:

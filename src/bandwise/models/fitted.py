@@ -41,6 +41,13 @@ class FittedModel:
     """Whether white and dark references were applied to its training cubes."""
     background: Background | None = None
     """What was masked in its training cubes, and so is in any other."""
+    inherited_pixels: tuple[TrainingPixels, ...] = ()
+    """Those that trained the weights from which it started."""
+
+    @property
+    def seen_pixels(self) -> tuple[TrainingPixels, ...]:
+        """All on which it must not be tested."""
+        return self.training_pixels + self.inherited_pixels
 
     @cached_property
     def preparation(self) -> Preparation:

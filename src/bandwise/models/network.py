@@ -4,6 +4,7 @@ import hashlib
 import json
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bandwise.data.legend import MAX_CLASSES
 from bandwise.data.scene import Scene
 from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
+from bandwise.features.projection import Projection
 from bandwise.models.array_checks import StoredArrays, positive_number, whole_number
 from bandwise.models.contract import Fit, FitOptions, ModelSpec, State
 from bandwise.models.devices import resolve_device
@@ -29,6 +31,8 @@ from bandwise.models.training.runtime import (
 from bandwise.models.training.samples import read_samples
 from bandwise.models.training.settings import MAX_PATCH, NetworkSettings, settings_class
 from bandwise.models.training.trainer import Trainer
+from bandwise.models.training.transfer import Transfer
+from bandwise.models.weights import content_digest
 from bandwise.networks.spec import NetworkSpec, Preparation
 from bandwise.progress import log
 
@@ -37,6 +41,8 @@ _LISTED_BANDS, _LISTED_CLASSES = 200, 16
 
 # What PyTorch adds to the process once it trains: modules, kernels, threads and scratch space.
 _LIBRARY_BYTES = 170_000_000
+
+_STAND_IN_CLASSES = ["land", "water"]
 
 _settings_class = cache(settings_class)
 
@@ -53,6 +59,7 @@ def as_model_spec(spec: NetworkSpec) -> ModelSpec:
         check=partial(_check, spec),
         training_memory=partial(_training_memory, spec),
         describe=partial(_describe, spec),
+        start=NetworkSettings.start,
     )
 
 
@@ -81,7 +88,7 @@ def _describe(spec: NetworkSpec) -> dict[str, Any]:
 def _stand_in(spec: NetworkSpec, scene: Scene, settings: NetworkSettings) -> tuple[nn.Module, int]:
     """The network of these settings on this scene, for two classes, and its input's bands."""
     bands, count = len(scene.bands.used), settings.feature_count(scene)
-    options = settings.options(spec.build) | _prepare(spec, settings, ["land", "water"]).options
+    options = settings.options(spec.build) | _prepare(spec, settings, _STAND_IN_CLASSES).options
     try:
         return _unfilled(spec, count, settings.patch, 2, options), count
     except BandwiseError as error:
@@ -95,7 +102,67 @@ def _stand_in(spec: NetworkSpec, scene: Scene, settings: NetworkSettings) -> tup
 def _check(spec: NetworkSpec, scene: Scene, settings: NetworkSettings) -> None:
     module, _ = _stand_in(spec, scene, settings)
     if settings.recipe().pretraining_epochs and not hasattr(module, "pretraining_loss"):
-        raise BandwiseError(f"{spec.name} has no pretraining. Leave pretraining_epochs at 0.")
+        raise BandwiseError(
+            f"{spec.name} has no pretraining, so it takes no pretraining_epochs. Use hsimae, or a "
+            "network of your own that has a pretraining_loss."
+        )
+    if settings.weights:
+        transfer = Transfer.read(settings.weights)
+        features = _projection(spec, scene, settings, transfer)[0].features
+        _head(spec, transfer, features, settings, transfer.network.state().values["prepared"])
+
+
+def _projection(
+    spec: NetworkSpec, scene: Scene, settings: NetworkSettings, transfer: Transfer | None
+) -> tuple[Projection, list[str]]:
+    """With notes on any way in which it is not what was asked."""
+    if transfer and (saved := transfer.projection(scene.bands)):
+        return saved, []
+    projection, notes = settings.projection(scene), []
+    if transfer:
+        notes.append(
+            f"{scene.name} has other bands or units than the cubes that trained the weights, so "
+            f"its {settings.preprocessing} input is its own. The weights may then help less."
+        )
+    if settings.components not in (None, projection.features):
+        notes.append(
+            f"{spec.name} uses {projection.features} components, not {settings.components}: "
+            f"{scene.name} has {len(projection.centre)} usable bands."
+        )
+    return projection, notes
+
+
+def _head(
+    spec: NetworkSpec,
+    transfer: Transfer,
+    features: int,
+    settings: NetworkSettings,
+    prepared: dict[str, Any],
+) -> set[str]:
+    own = settings.options(spec.build)
+    build = partial(_unfilled, spec, features, settings.patch, options=own | prepared)
+    asked = settings.model_dump(mode="json", include={"patch", *own})
+    return transfer.head(build, features, asked)
+
+
+def _initial(
+    spec: NetworkSpec,
+    settings: NetworkSettings,
+    features: int,
+    names: list[str],
+    prepared: Preparation,
+    transfer: Transfer | None,
+) -> nn.Module:
+    options = settings.options(spec.build) | prepared.options
+    module = spec.build(features, settings.patch, len(names), **options).eval()
+    before = {name: buffer.clone() for name, buffer in module.named_buffers() if transfer}
+    prepared.initialise(module)
+    if transfer:
+        head = _head(spec, transfer, features, settings, prepared.options)
+        # What was made of these classes' names, such as their text, is not replaced.
+        named = {name for name, own in module.named_buffers() if not own.equal(before[name])}
+        transfer.load(module, named if names == transfer.model.legend.names else named | head)
+    return module
 
 
 def _trial(spec: NetworkSpec, module: nn.Module, patch: torch.Tensor, classes: int) -> None:
@@ -130,31 +197,36 @@ def _training_memory(
 
 def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: FitOptions) -> Fit:
     device, recipe, patch = resolve_device(run.device), settings.recipe(), settings.patch
-    names = data.labels.legend.names
+    names = data.labels.legend.names or _STAND_IN_CLASSES
     prepared = _prepare(spec, settings, names)
-    projection = settings.projection(data.scene)
-    used, notes = settings.model_dump(mode="json"), [spec.note] * bool(spec.note)
-    if settings.components not in (None, projection.features):
-        used["components"] = projection.features
+    transfer = Transfer.read(settings.weights) if settings.weights else None
+    projection, notes = _projection(spec, data.scene, settings, transfer)
+    used = settings.model_dump(mode="json")
+    used["components"] = settings.components and projection.features
+    if transfer:
+        used["weights"] = content_digest(transfer.file)
+        same = names == transfer.model.legend.names
         notes.append(
-            f"{spec.name} uses {projection.features} components, not {settings.components}: "
-            f"{data.scene.name} has {len(projection.centre)} usable bands."
+            f"{spec.name} starts from {Path(transfer.file).name}, "
+            + ("which has the same classes." if same else "with a new head.")
         )
-        log.info(notes[-1])
+    for note in notes:
+        log.info(note)
+    notes += [spec.note] * bool(spec.note)
     with seeded(run.seed, device), torch.enable_grad():
-        options = settings.options(spec.build) | prepared.options
-        module = spec.build(projection.features, patch, len(names), **options).eval()
-        prepared.initialise(module)
+        module = _initial(spec, settings, projection.features, names, prepared, transfer)
+        del transfer  # Its copy of the weights is not needed in training.
         example = torch.rand(1, projection.features, patch, patch)
         _trial(spec, module, example, len(names))
         cost = patch_cost(module, example)
+        unlabelled = recipe.pretraining_epochs or hasattr(module, "auxiliary_loss")
         samples = read_samples(
             data,
             projection,
             patch,
             spec.padding,
             validation_share=recipe.validation,
-            unlabelled=bool(recipe.pretraining_epochs) or hasattr(module, "auxiliary_loss"),
+            unlabelled=recipe.pretraining_patches if unlabelled else 0,
             options=replace(run, device=device),
         )
         identity = json.dumps([__version__, spec.name, used, names, run.seed, samples.digest])
@@ -166,8 +238,9 @@ def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: F
             )
     if details["cut_short"]:
         notes.append(
-            f"The time limit of {recipe.time_limit:g} s cut training short, at epoch "
-            f"{details['epochs_run']} of {recipe.epochs}."
+            f"The time limit of {recipe.time_limit:g} s cut training short"
+            + f", at epoch {details['epochs_run']} of {recipe.epochs}" * bool(len(data.labels))
+            + "."
         )
         log.info(notes[-1])
     details |= {

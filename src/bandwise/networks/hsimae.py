@@ -1,7 +1,7 @@
 """HSIMAE: separate spatial and spectral encoders, pretrained as a masked autoencoder.
 
 Wang et al., "HSIMAE: A Unified Masked Autoencoder with Large-Scale Pretraining for Hyperspectral
-Image Classification", IEEE JSTARS, 2024. Here the pretraining uses the user's own scene.
+Image Classification", IEEE JSTARS, 2024. It pretrains on the user's scene, or on many cubes.
 """
 
 from collections.abc import Iterable

@@ -43,6 +43,8 @@ class Recipe:
     """The peak of a 5 % warm-up and a cosine decay. With none, `learning_rate`."""
     time_limit: float | None = None
     """Seconds. A run that would take longer passes through its schedule faster."""
+    pretraining_patches: int = 4096
+    """How many unlabelled patches are drawn, for pretraining and for an `auxiliary_loss`."""
 
 
 class Preparation(NamedTuple):

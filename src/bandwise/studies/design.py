@@ -11,10 +11,12 @@ from typing import Any, Literal
 from bandwise.assess.overlap import USUAL_PATCH
 from bandwise.assess.splits import parse_split
 from bandwise.data.scene import Scene
+from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
 from bandwise.io.datasets import find_dataset
 from bandwise.models.registry import model_names, model_spec
 from bandwise.models.settings import Settings
+from bandwise.models.weights import content_digest, names_a_file
 from bandwise.report.study.results import Run, spell_settings
 from bandwise.studies.file import (
     OWN,
@@ -24,7 +26,7 @@ from bandwise.studies.file import (
     SplitEntry,
     require_distinct,
 )
-from bandwise.studies.fits import Fit, Request
+from bandwise.studies.fits import Fit, Request, estimator_of
 from bandwise.studies.folder import Folder
 from bandwise.studies.rehearsal import check_without_preparing
 from bandwise.studies.scenes import TEST, VALIDATION, StudyScene, anchored, digest_of, splits_of
@@ -115,6 +117,8 @@ class ComparisonDesign:
         row = RowDesign(variant, trials, defaultdict(list))
         for candidate, given in zip(variant.candidates, variant.given, strict=True):
             settings = candidate.model_dump(mode="json")
+            if names_a_file(settings.get("weights")):
+                settings["weights"] = content_digest(settings["weights"])
             changed = [key for key in settings if settings[key] != variant.defaults[key]]
             names = [self.entry.label, self.split.label, variant.entry.label]
             if variant.sweep:
@@ -233,6 +237,15 @@ def check(model: str, scene: Scene, settings: Settings, purpose: Purpose) -> Non
         model_spec(model).check(scene, settings)
 
 
+def _check_weights(comparison: ComparisonDesign, variant: Variant) -> None:
+    assert comparison.scene
+    folds = [fold for trial in comparison.trials for fold in trial.folds]
+    data = TrainingSet(comparison.scene.cubes.layout, folds[0].labels)
+    for given in variant.given:
+        estimator = estimator_of(variant.entry.model, given)
+        estimator.require_unseen(data, (fold.pixels(TEST) for fold in folds))
+
+
 def add_fits(design: Design, base: Path, folder: Folder, purpose: Purpose) -> None:
     """Open and split the scenes, whose paths are relative to `base`. Listing downloads nothing."""
     # With no finished fit to recognise, a listing need not read whole files.
@@ -254,6 +267,8 @@ def add_fits(design: Design, base: Path, folder: Folder, purpose: Purpose) -> No
                 comparison.trials = _draw_trials(comparison, folder, purpose)
             for variant in comparison.variants:
                 comparison.rows.append(comparison.row(variant, comparison.trials))
+                if purpose != "report":
+                    _check_weights(comparison, variant)
                 for settings in variant.candidates:
                     case = scene, variant.entry.model, settings.model_dump_json()
                     if purpose != "report" and case not in checked:

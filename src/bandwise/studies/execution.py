@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bandwise.errors import BandwiseError
+from bandwise.files import expanded
 from bandwise.mapping.cluster import bounded, connect
 from bandwise.models.file import model_from_bytes
 from bandwise.models.plugins import load_plugins
+from bandwise.models.weights import names_a_file
 from bandwise.progress import log
 from bandwise.studies.cubes import StudyCubes
 from bandwise.studies.file import SceneEntry
@@ -91,10 +93,14 @@ class Runner:
     def _task(self, fit: Fit) -> Task:
         fitted = self._kept_model(fit)
         wanted = self.folder.missing(fit) if fitted else fit.files
+        settings = fit.given
+        if names_a_file(weights := settings.get("weights")):  # A worker has its own folder.
+            settings = settings | {"weights": str(expanded(str(weights)).absolute())}
         return Task(
             title=fit.title,
             model=fit.request.model,
-            settings=fit.given,
+            settings=settings,
+            weights=fit.request.settings.get("weights"),
             seed=fit.fold.seed,
             train=fit.fold.pixels(TRAIN),
             validation=fit.fold.pixels(VALIDATION) if fit.fold.count(VALIDATION) else None,

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from bandwise.errors import BandwiseError, unknown_name
+from bandwise.files import expanded
 from bandwise.report.study.published import Published
 
 OWN = "own"
@@ -255,6 +256,18 @@ def parse_study(content: Mapping[str, Any], name: str) -> StudyFile:
         raise BandwiseError(f"Cannot use {name}: " + "\n".join(problems[:10])) from None
 
 
+def _beside(value: Any, folder: Path, *, weights: bool = False) -> Any:
+    """With each file of weights, in whichever settings or sweep, taken from the study's folder."""
+    if isinstance(value, dict):
+        return {key: _beside(own, folder, weights=key == "weights") for key, own in value.items()}
+    if isinstance(value, list):
+        return [_beside(own, folder, weights=weights) for own in value]
+    if not (weights and isinstance(value, str)):
+        return value
+    path = folder / expanded(value)
+    return str(path) if path.suffix == ".safetensors" or path.is_file() else value
+
+
 def read_study(path: Path) -> StudyFile:
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -270,4 +283,4 @@ def read_study(path: Path) -> StudyFile:
             f"{path} is not valid TOML: {error}.\n    {shown}\nWrite key = value, with plain "
             "spaces and straight quotes. A path with backslashes needs single quotes."
         ) from None
-    return parse_study(content, str(path))
+    return parse_study(_beside(content, path.parent), str(path))

@@ -86,6 +86,8 @@ class Task:
     title: str
     model: str
     settings: dict[str, Any]
+    weights: object
+    """The digest that any file of weights had when the study began."""
     seed: int
     train: Labels
     validation: Labels | None
@@ -141,6 +143,8 @@ def _fit(cubes: StudyCubes, task: Task, save: Save) -> Examiner:
     memory = fitting_limit(task.memory, data, estimator)
     start = time.perf_counter()
     fitted, scorer = estimator.using(memory=memory).fit_for_scoring(data)
+    if fitted.settings.get("weights") != task.weights:
+        raise BandwiseError(f"{task.settings['weights']} has changed since the study began.")
     prepare = ",".join(fitted.prepare)
     record = {
         "run": task.title,

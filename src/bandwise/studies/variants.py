@@ -68,7 +68,7 @@ class KnownSettings:
             gone: dict[str, Any] = {
                 key: (kind, None) for key, kind in stored.items() if key not in base.model_fields
             }
-            added = gone | {"prepare": _PREPARE}
+            added: dict[str, Any] = gone | {"prepare": _PREPARE}
             self._classes[model] = create_model(model, __base__=base, **added)
         return self._classes[model]
 

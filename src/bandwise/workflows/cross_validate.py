@@ -49,6 +49,7 @@ def cross_validate(
         data = labelled.data
     options, results = estimator.options, []
     folds = split if isinstance(split, Folds) else split.divide(data, options.seed)
+    estimator.require_unseen(data, (folds[number].test for number in range(len(folds))))
     with progress("Assessing", len(folds), "folds") as advance:
         for number in range(len(folds)):
             train, test = folds[number]

@@ -26,7 +26,7 @@ def class_array(ids: Array, given: Any, cube: Cube, fitted: FittedModel) -> Any:
         "_FillValue": ids.dtype.type(legend.nodata),
         "flag_values": shown.ids.astype(ids.dtype),
         "flag_meanings": " ".join("_".join(name.split()) for name in shown.names),
-        **map_tags(legend, fitted.training_pixels, grid, fingerprint(cube.source)),
+        **map_tags(legend, fitted.seen_pixels, grid, fingerprint(cube.source)),
     }
     array = xarray.DataArray(ids, coordinates, dimensions, "class", attributes)
     if grid.transform is not None:

@@ -34,10 +34,7 @@ def command(
     ] = None,
     model: Annotated[str, Option(metavar="NAME", help="See `bandwise models`.")] = "auto",
     settings: options.Settings = None,
-    prepare: Annotated[
-        str | None,
-        Option(metavar="STEP,...", help="snv, absorbance, smooth, derivative, continuum-removal."),
-    ] = None,
+    prepare: options.Prepare = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     memory: options.Memory = None,

@@ -13,7 +13,6 @@ from bandwise.features.projection import Projection
 from bandwise.models.contract import FitOptions, Padding
 from bandwise.models.training.patches import Patches, read_patches
 
-_UNLABELLED = 4096
 # The rest of the memory limit is for PyTorch, the network and its gradients.
 _MEMORY_SHARE = 0.6
 
@@ -52,7 +51,7 @@ def read_samples(
     padding: Padding,
     *,
     validation_share: float,
-    unlabelled: bool,
+    unlabelled: int,
     options: FitOptions,
 ) -> Samples:
     scene, labels, validation, device = data.scene, data.labels, data.validation, options.device
@@ -62,7 +61,7 @@ def read_samples(
         labels, validation = labels.take(~aside), labels.take(aside)
     others = labels.flat[:0]
     if unlabelled:
-        others = np.ravel_multi_index(scene.random_pixels(_UNLABELLED, rng), scene.grid.shape)
+        others = np.ravel_multi_index(scene.random_pixels(unlabelled, rng), scene.grid.shape)
     flat, position = np.unique(
         np.concatenate([labels.flat, validation.flat, others]), return_inverse=True
     )

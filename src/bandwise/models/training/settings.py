@@ -1,17 +1,19 @@
 """A network's `--set` keys: its input size, its recipe and its own options."""
 
 import inspect
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields
 from functools import partial
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BeforeValidator, Field, create_model
 
 from bandwise.errors import BandwiseError
 from bandwise.features.projection import Preprocessing
 from bandwise.models.preprocessing import InputSettings
+from bandwise.models.weights import SavedNetwork
 from bandwise.networks.spec import NetworkSpec, Recipe
 
 MAX_PATCH = 255
@@ -37,6 +39,8 @@ _LIMITS = {
     "pretraining_epochs": Field(ge=0),
     "pretraining_learning_rate": Field(gt=0),
     "time_limit": Field(gt=0),
+    "pretraining_patches": Field(ge=2),
+    "weights": Field(min_length=1, description="A model file to start from."),
 }
 
 
@@ -44,6 +48,32 @@ class NetworkSettings(InputSettings):
     """`settings_class` adds the recipe's fields and the network's options."""
 
     patch: int
+    weights: str | None
+
+    @classmethod
+    def parse(cls, model: str, given: Mapping[str, Any]) -> Self:
+        """With `weights`, the network's input and options default to the file's."""
+        settings = super().parse(model, given)
+        if (saved := settings.start()) is None:
+            return settings
+        if saved.name != model:
+            raise BandwiseError(
+                f"{saved.file} holds a model of {saved.name}, which cannot start {model}. Give "
+                f"weights that {model} made, or give these to {saved.name} alone."
+            )
+        shaping = cls.model_fields.keys() - {"weights", *(field.name for field in fields(Recipe))}
+        theirs = {key: value for key, value in saved.settings.items() if key in shaping}
+        for key in theirs.keys() & given.keys() & {"components", "preprocessing"}:
+            if getattr(settings, key) != theirs[key]:
+                raise BandwiseError(
+                    f"The weights in {saved.file} were made with {key}={theirs[key]}, and not "
+                    f"{given[key]}. Leave {key} out, and it is taken from the file."
+                )
+        # More pretraining, at its high rate, would undo what the file has learned.
+        return super().parse(model, {**theirs, "pretraining_epochs": 0, **given})
+
+    def start(self) -> SavedNetwork | None:
+        return SavedNetwork.read(self.weights) if self.weights else None
 
     def recipe(self) -> Recipe:
         return Recipe(**{field.name: getattr(self, field.name) for field in fields(Recipe)})
@@ -67,6 +97,8 @@ def _from_text(annotation: Any, value: Any) -> Any:
     if get_origin(annotation) is Annotated:
         annotation = get_args(annotation)[0]
     kinds = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+    if isinstance(value, os.PathLike) and str in kinds:
+        return os.fspath(value)
     if not isinstance(value, str | int | float):
         return value
     text = str(value).strip().lower()
@@ -87,6 +119,7 @@ def settings_class(spec: NetworkSpec) -> type[NetworkSettings]:
         "patch": (int, spec.patch),
         "components": (int | None, spec.components),
         "preprocessing": (Preprocessing, spec.preprocessing),
+        "weights": (str | None, None),
         **{name: (hints[name], default) for name, default in asdict(spec.recipe).items()},
     }
     options = (_options(spec.prepare) if spec.prepare else {}) | _options(spec.build)

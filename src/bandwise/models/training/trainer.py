@@ -60,7 +60,7 @@ def _section(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
 
 
 class Trainer:
-    """Trains a module in place, on the device that holds it and the samples."""
+    """Trains a module in place, on the device that holds it. Without labels it only pretrains."""
 
     def __init__(
         self, name: str, module: nn.Module, recipe: Recipe, samples: Samples, seed: int
@@ -85,7 +85,7 @@ class Trainer:
         self._resume()
         if self._record.stage == "pretraining":
             self._run_stage()
-            self._record.stage = "training"
+            self._record.stage = "training" if len(self._samples.training) else "finished"
             self._record.pretraining_seconds = self._schedule.elapsed
             self._begin_stage()
         if self._record.stage == "training":
@@ -114,7 +114,9 @@ class Trainer:
             self._patches, epochs = self._samples.unlabelled, recipe.pretraining_epochs
             rate = recipe.pretraining_learning_rate or recipe.learning_rate
             self._stage_recipe = replace(recipe, schedule="cosine", warmup=0.05, learning_rate=rate)
-            seconds = limit and _PRETRAINING_TIME_SHARE * limit
+            seconds = limit and limit * (
+                _PRETRAINING_TIME_SHARE if len(self._samples.training) else 1
+            )
         else:
             self._patches, epochs = self._samples.training, recipe.epochs
             self._stage_recipe = recipe
