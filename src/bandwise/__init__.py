@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from bandwise.io.read_labels import read_labels as read_labels
     from bandwise.models.registry import create_network as create_network
     from bandwise.models.registry import register_network as register_network
+    from bandwise.models.scikit_learn import register_model as register_model
     from bandwise.networks.spec import NetworkSpec as NetworkSpec
     from bandwise.networks.spec import Recipe as Recipe
     from bandwise.studies.run import study as study
@@ -55,6 +56,7 @@ _HOMES = {
     "predict": "workflows.predict",
     "pretrain": "workflows.pretrain",
     "read_labels": "io.read_labels",
+    "register_model": "models.scikit_learn",
     "register_network": "models.registry",
     "sample": "workflows.sample",
     "study": "studies.run",

@@ -150,3 +150,5 @@ class ModelSpec:
     """Further facts for `bandwise models`, such as "parameters"."""
     start: Callable[[Any], "SavedNetwork | None"] = lambda settings: None
     """The saved network that a fit with these settings starts from."""
+    code: object = None
+    """For a user's classifier, the objects that define it, so that a study notices an edit."""

@@ -56,14 +56,18 @@ _MODULES = {
     "lanet": "networks.lanet",
 }
 
-_registered: dict[str, "NetworkSpec"] = {}
+_registered: dict[str, "ModelSpec | NetworkSpec"] = {}
 _origins: dict[str, ModuleType | None] = {}
 
 
 def register_network(spec: "NetworkSpec") -> None:
     """Add a network of your own. It can then be trained, mapped, saved and studied by name."""
+    register(spec)
+
+
+def register(spec: "ModelSpec | NetworkSpec") -> None:
     if spec.name in _MODULES:
-        raise BandwiseError(f"{spec.name!r} is a built-in model. Give your network another name.")
+        raise BandwiseError(f"{spec.name!r} is a built-in model. Give your own another name.")
     _registered[spec.name], _origins[spec.name] = spec, running_module()
 
 
@@ -93,7 +97,7 @@ def _entry(name: str) -> "ModelSpec | NetworkSpec":
         _origins[name] = sys.modules[_installed()[name].module]
     if name not in _registered:
         refusal = unknown_name("model", name, model_names())
-        raise BandwiseError(f"{refusal} A network of your own needs --plugin FILE.py.")
+        raise BandwiseError(f"{refusal} A model of your own needs --plugin FILE.py.")
     return _registered[name]
 
 
@@ -107,10 +111,8 @@ def model_spec(name: str) -> ModelSpec:
 
 
 def model_source(name: str) -> ModuleType:
-    """The module that defines a model, which for a plug-in is its own."""
-    if name in _MODULES:
-        return import_module(f"bandwise.{_MODULES[name]}")
-    return sys.modules[_network(name).build.__module__]
+    """The module that defines a built-in model."""
+    return import_module(f"bandwise.{_MODULES[name]}")
 
 
 def describe_model(name: str) -> dict[str, Any]:

@@ -166,6 +166,7 @@ class StudyFile(Experiment):
     """Its own keys are the defaults of its experiments or, without any, its one experiment."""
 
     citation: str | None = None
+    plugins: Several[Path] = Field(default_factory=list)
     experiments: list[Experiment] = []
     published: list[Published] = []
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bandwise.errors import BandwiseError
-from bandwise.files import PathLike
+from bandwise.files import PathLike, expanded
 from bandwise.mapping.memory import parse_memory
 from bandwise.models.devices import check_device
 from bandwise.models.plugins import load_plugins
@@ -188,7 +188,10 @@ def study(
     folder, budget = Folder(None if out is None else Path(out)), parse_memory(memory)
     if scheduler is None:
         check_device(device)
-    load_plugins(plugins)
+    own = [path.parent / expanded(each) for each in file.plugins]
+    plugin_files = [each for each in own if each.exists() or not report_only]
+    plugin_files += map(Path, plugins or ())
+    load_plugins(plugin_files)
     changes = Changes(
         only=_several(only),
         scenes=_several(scenes),
@@ -225,7 +228,7 @@ def study(
     with folder.claimed(), ExitStack() as stack:
         old = Format1(folder)
         fits = _choose_fits(design, folder, old, purpose)
-        runner = Runner(folder, device, budget, scheduler, [*map(Path, plugins or ())], stack)
+        runner = Runner(folder, device, budget, scheduler, plugin_files, stack)
         if not report_only:
             if done := sum(not folder.missing(fit) for fit in fits):
                 log.info(f"{done:,} of {len(fits):,} fits are already finished.")

@@ -5,7 +5,13 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from bandwise.models.registry import is_built_in, model_origin, model_source, network_spec
+from bandwise.models.registry import (
+    is_built_in,
+    model_origin,
+    model_source,
+    model_spec,
+    network_spec,
+)
 from bandwise.models.user_code import PACKAGE, Source, UserCode, files_named, parse
 from bandwise.progress import log
 from bandwise.studies.rehearsal import sketch
@@ -52,7 +58,7 @@ def _warn_once(source: Source) -> None:
 def user_code(model: str) -> UserCode:
     """Of a model that is not built in."""
     if (spec := network_spec(model)) is None:
-        return UserCode(model_source(model), model_origin(model))
+        return UserCode(model_spec(model).code, model_origin(model))
     # Building it runs any import that waits inside a function, and shows each layer's class.
     module = sketch(spec, {"components": spec.components})
     layers = [type(layer) for layer in module.modules()] if module is not None else []
@@ -92,4 +98,6 @@ def source_digest(model: str) -> str:
         texts = list(_plugin_code(model))
     if network_spec(model):
         texts += _bandwise_code(PACKAGE / "models" / "network.py")
+    elif not is_built_in(model):
+        texts += _bandwise_code(PACKAGE / "models" / "scikit_learn.py")
     return digest_of_code(texts)
