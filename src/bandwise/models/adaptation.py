@@ -47,11 +47,14 @@ class Adaptation:
 
     def apply(self, cube: Cube, fitted: FittedModel) -> tuple[Cube, FittedModel]:
         """To a cube as it was opened. It comes back as the classifier reads it."""
-        cube = self.reading.apply(cube, fitted)
+        cube, fitted = self.corrected(self.reading.apply(cube, fitted), fitted)
+        return fitted.preparation.cube(cube), fitted
+
+    def corrected(self, cube: Cube, fitted: FittedModel) -> tuple[Cube, FittedModel]:
+        """Of a cube that has the model's bands. It is not yet prepared."""
         if self.cautious:
             fitted = replace(fitted, classifier=fitted.classifier.for_unfamiliar_cube())
-        cube = cube.then(self.correction) if self.correction else cube
-        return fitted.preparation.cube(cube), fitted
+        return cube.then(self.correction) if self.correction else cube, fitted
 
     def report(self) -> list[str]:
         """Log the notes and any warning, and give them."""
@@ -70,10 +73,12 @@ def check_mode(mode: str) -> None:
 def adapt(cube: Cube, fitted: FittedModel, mode: str = "auto") -> Adaptation:
     check_mode(mode)
     reading = Reading.of(cube, fitted)
-    return replace(_adapt(reading.apply(cube, fitted), fitted, mode, reading.own), reading=reading)
+    settled = adapt_matched(reading.apply(cube, fitted), fitted, mode, trained=reading.own)
+    return replace(settled, reading=reading)
 
 
-def _adapt(cube: Cube, fitted: FittedModel, mode: str, trained: bool) -> Adaptation:
+def adapt_matched(cube: Cube, fitted: FittedModel, mode: str, *, trained: bool) -> Adaptation:
+    """For a cube that has the model's bands."""
     kept = fitted.kept
     notes = [note for step in cube.steps for note in step.notes]
     valid_pixels = screen(cube.source).valid_share * cube.grid.window.pixels

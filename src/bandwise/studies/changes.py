@@ -37,6 +37,7 @@ class Changes:
     """By model; the empty name stands for every model."""
     maps: bool | None = None
     tsne: bool | None = None
+    light: Sequence[str] = ()
 
 
 def _listed(names: Sequence[Any], between: str = ", ") -> str:
@@ -73,6 +74,7 @@ def _on_scenes(
             # The suffix keeps a user's file apart from a public scene and its published figures.
             labels = scene.labels or scene.train
             name = Path(scene.cube).name + (f" with {Path(labels).name}" if labels else "")
+            name += f" to {Path(scene.test_cube).name}" if scene.test_cube else ""
             added.append(anchored(scene, Path()).model_copy(update={"name": scene.name or name}))
     if left_out := [name for name in listed if name not in kept]:
         said.append(f"Scenes left out: {_listed(left_out)}.")
@@ -154,6 +156,7 @@ def apply_changes(
     """The experiments as they will run, and a sentence for each departure from the file."""
     values = {key: getattr(changes, key) for key in ("runs", "seed", "maps", "tsne")}
     values |= {"split": list(changes.split) or None, "sweep": dict(changes.sweep) or None}
+    values |= {"light": list(changes.light) or None}
     values = {key: value for key, value in values.items() if value is not None}
     # The file's own rules check the new values.
     given = parse_study(
@@ -181,7 +184,7 @@ def apply_changes(
     else:
         added = {scene.label for e in experiments for scene in e.scenes} - listed
         experiments = [_without_masks(experiment, added, said) for experiment in experiments]
-    for key in ("runs", "seed", "maps", "tsne"):
+    for key in ("runs", "seed", "maps", "tsne", "light"):
         if key not in values:
             continue
         value = getattr(given, key)

@@ -18,6 +18,7 @@ from bandwise.models.registry import model_names, model_spec
 from bandwise.models.settings import Settings
 from bandwise.models.weights import content_digest, names_a_file
 from bandwise.report.study.results import Run, spell_settings
+from bandwise.studies.conditions import Light, parse_light
 from bandwise.studies.file import (
     OWN,
     Experiment,
@@ -48,6 +49,8 @@ class Evaluation:
     fit: Fit
     test: Pixels
     validation: Pixels | None
+    relit: dict[str, Pixels]
+    """The test pixels under each condition of other light."""
 
 
 @dataclass(eq=False)
@@ -75,6 +78,7 @@ class ComparisonDesign:
     entry: SceneEntry
     split: SplitEntry
     variants: list[Variant]
+    light: list[Light]
     scene: StudyScene | None = None
     """None in a dry run, for a data set that is not on this computer."""
     trials: list[Trial] = field(default_factory=list)
@@ -134,7 +138,8 @@ class ComparisonDesign:
                     fit = Fit(key, title, trial.number, scene, fold, request, given)
                     test = fold.part(TEST, trial.sample_size(fold, variant.test_sample))
                     validation = fold.part(VALIDATION) if variant.sweep else None
-                    row.evaluations[fold].append(Evaluation(fit, test, validation))
+                    relit = {each.label: fold.part(TEST, test.size, each) for each in self.light}
+                    row.evaluations[fold].append(Evaluation(fit, test, validation, relit))
         return row
 
 
@@ -152,7 +157,8 @@ class Design:
             for each in row.of_trials(*row.trials):
                 each.fit = fit = fits.setdefault(each.fit.key, each.fit)
                 fit.keep_model |= each.test.fold is row.trials[0].folds[0]
-                fit.scored |= {part.file: part for part in (each.validation, each.test) if part}
+                parts = each.validation, each.test, *each.relit.values()
+                fit.scored |= {part.file: part for part in parts if part}
         return list(fits.values())
 
     @contextmanager
@@ -209,13 +215,16 @@ def outline(
             runs += experiment.runs * len(splits) * sum(len(v.candidates) for v in variants)
             if runs > _MOST_RUNS:
                 raise BandwiseError(f"It has more than {_MOST_RUNS:,} runs. Divide it.")
+            light = parse_light(experiment.light, entry.dark_level)
             for split in splits:
                 if split.rule == "disjoint":
                     patch = max(USUAL_PATCH, *(side for v in variants for side in v.patches))
                     split = SplitEntry(rule=f"disjoint:{patch}", name=split.label)
                 if split.rule not in (None, OWN):
                     parse_split(str(split.rule))
-                design.comparisons.append(ComparisonDesign(experiment, entry, split, variants))
+                design.comparisons.append(
+                    ComparisonDesign(experiment, entry, split, variants, light)
+                )
     return design
 
 

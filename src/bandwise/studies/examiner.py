@@ -9,10 +9,12 @@ from bandwise.arrays import Integers
 from bandwise.data.cube import Cube
 from bandwise.data.labels import Labels
 from bandwise.data.scene import Scene
-from bandwise.models.adaptation import adapt
+from bandwise.light.simulation import relit
+from bandwise.models.adaptation import adapt, adapt_matched
 from bandwise.models.contract import DEFAULT_MEMORY, PixelScorer
 from bandwise.models.fitted import FittedModel
 from bandwise.models.intake import for_model
+from bandwise.studies.conditions import Light
 from bandwise.studies.cubes import StudyCubes
 
 
@@ -23,17 +25,27 @@ class Examiner:
     memory: int = DEFAULT_MEMORY
     scorer: PixelScorer | None = None
     """Any quicker way that fitting left to score the training cubes."""
-    _views: dict[int, tuple[Cube, FittedModel]] = field(default_factory=dict)
+    _settled: dict[int, tuple[Cube, FittedModel]] = field(default_factory=dict)
 
-    def view(self, number: int) -> tuple[Cube, FittedModel]:
-        """A cube of the layout as the classifier reads it, and the model that suits it."""
-        if number not in self._views:
-            cube, fitted = self.cubes.layout.cubes[number], self.fitted
-            if self.cubes.is_tested(number):
-                cube = for_model(cube, fitted)
-                cube, fitted = adapt(cube, fitted, self.cubes.entry.adapt).apply(cube, fitted)
-            self._views[number] = fitted.preparation.cube(cube), fitted
-        return self._views[number]
+    def _unchanged(self, number: int) -> tuple[Cube, FittedModel]:
+        """A cube of the layout on the model's bands, and the model that suits it."""
+        cube, fitted = self.cubes.layout.cubes[number], self.fitted
+        if not self.cubes.is_tested(number):
+            return cube, fitted
+        if number not in self._settled:
+            cube = for_model(cube, fitted)
+            settled = adapt(cube, fitted, self.cubes.entry.adapt)
+            self._settled[number] = settled.corrected(settled.reading.apply(cube, fitted), fitted)
+        return self._settled[number]
+
+    def view(self, number: int, light: Light | None = None) -> tuple[Cube, FittedModel]:
+        """As the classifier reads it. All the models of a run meet the same other light."""
+        cube, fitted = self._unchanged(number)
+        if light:
+            cube, fitted = relit(cube, light.changes, light.dark_level, fitted.seed), self.fitted
+            mode = "auto" if light.corrected else "never"
+            cube, fitted = adapt_matched(cube, fitted, mode, trained=False).corrected(cube, fitted)
+        return fitted.preparation.cube(cube), fitted
 
     def _numbers(self, pixels: Labels) -> list[int]:
         return list(map(int, np.unique(self.cubes.layout.cube_numbers(pixels.rows))))
@@ -45,18 +57,20 @@ class Examiner:
             cubes[number] = self.view(number)[0]
         return Scene(tuple(cubes))
 
-    def classify(self, pixels: Labels) -> tuple[Integers, float]:
+    def classify(self, pixels: Labels, light: Light | None) -> tuple[Integers, float]:
         """The class ids of some pixels of the layout, and the seconds that scoring them took."""
         numbers, scene = self._numbers(pixels), self.cubes.fitting
-        if not self.cubes.is_tested(numbers[-1]):
+        if not (light or self.cubes.is_tested(numbers[-1])):
             start = time.perf_counter()
             ids, _ = self.fitted.predict_pixels(scene, pixels, self.memory, self.scorer)
             return ids, time.perf_counter() - start
-        parts, seconds = zip(*(self._classify_on(n, pixels) for n in numbers), strict=True)
+        parts, seconds = zip(*(self._classify_on(n, pixels, light) for n in numbers), strict=True)
         return np.concatenate(parts), sum(seconds)
 
-    def _classify_on(self, number: int, pixels: Labels) -> tuple[Integers, float]:
-        (cube, fitted), own = self.view(number), self.cubes.on_cube(pixels, number)
+    def _classify_on(
+        self, number: int, pixels: Labels, light: Light | None
+    ) -> tuple[Integers, float]:
+        (cube, fitted), own = self.view(number, light), self.cubes.on_cube(pixels, number)
         # The model's own mask, or its bands, may leave a labelled pixel without data.
         ids, valid = np.full(len(own), own.legend.unknown), cube.valid_at(own.rows, own.columns)
         start = time.perf_counter()

@@ -106,7 +106,11 @@ class Runner:
             validation=fit.fold.pixels(VALIDATION) if fit.fold.count(VALIDATION) else None,
             fitted=fitted,
             keep_model=fit.keep_model,
-            scored={name: part.labels() for name, part in fit.scored.items() if name in wanted},
+            scored={
+                name: (part.labels(), part.light)
+                for name, part in fit.scored.items()
+                if name in wanted
+            },
             embedded={name: part.labels() for name, part in fit.embedded.items() if name in wanted},
             mapped=MAP in wanted,
             checkpoint=self.folder.start(fit),

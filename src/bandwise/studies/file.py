@@ -85,6 +85,7 @@ class SceneEntry(_Table):
     test: Name | None = None
     test_cube: Name | None = None
     adapt: Literal["auto", "never"] = "auto"
+    dark_level: float = 0
     split: Several[SplitEntry] | None = None
     settings: dict[str, Any] = {}
     variable: str | None = None
@@ -160,6 +161,7 @@ class Experiment(_Table):
     test_sample: Count | None = None
     maps: bool | None = None
     tsne: bool = True
+    light: Several[str] = Field(default_factory=list)
 
 
 class StudyFile(Experiment):

@@ -20,6 +20,7 @@ from bandwise.mapping.engine import map_to_arrays
 from bandwise.mapping.memory import fitting_limit
 from bandwise.models.estimator import Estimator
 from bandwise.models.file import model_bytes, model_from_bytes
+from bandwise.studies.conditions import Light
 from bandwise.studies.cubes import StudyCubes
 from bandwise.studies.embedding import embed
 from bandwise.studies.examiner import Examiner
@@ -94,7 +95,7 @@ class Task:
     fitted: bytes | None
     """The model, if an earlier fit kept it."""
     keep_model: bool
-    scored: dict[str, Labels]
+    scored: dict[str, tuple[Labels, Light | None]]
     embedded: dict[str, Labels]
     mapped: bool
     checkpoint: Path
@@ -168,8 +169,8 @@ def _produce(cubes: StudyCubes, task: Task, save: Save) -> None:
     else:
         examiner = Examiner(cubes, model_from_bytes(task.fitted))
         examiner.fitted.classifier.to(task.device)
-    for name, pixels in task.scored.items():
-        save(name, _predictions(pixels, *examiner.classify(pixels)))
+    for name, (pixels, light) in task.scored.items():
+        save(name, _predictions(pixels, *examiner.classify(pixels, light)))
     if task.mapped:
         view, start = examiner.view(cubes.pictured(task.train)), time.perf_counter()
         ids = map_to_arrays(*view).ids

@@ -26,6 +26,7 @@ _MANIFEST = "study.json"
 _OWNED = (
     "results.csv",
     "sweep.csv",
+    "light.csv",
     "report.html",
     "tables.tex",
     "tables.md",

@@ -141,6 +141,15 @@ def _candidates(
     ]
 
 
+def _relit(folder: Folder, chosen: list[Evaluation], truth: Integers) -> dict[str, Accuracy]:
+    legend, found = chosen[0].test.fold.labels.legend, {}
+    for condition in chosen[0].relit:
+        folds = [_predicted(folder, each.fit, each.relit[condition]) for each in chosen]
+        if len(scored := [ids for ids in folds if ids is not None]) == len(folds):
+            found[condition] = Accuracy.of(truth, np.concatenate(scored), legend)
+    return found
+
+
 def measure(folder: Folder, row: RowDesign, trial: Trial) -> tuple[Run, _Marks | None]:
     """One run of a row, without its control."""
     if row.recorded:
@@ -172,6 +181,7 @@ def measure(folder: Folder, row: RowDesign, trial: Trial) -> tuple[Run, _Marks |
         settings=fits[0]["settings"],
         chosen=choices,
         candidates=candidates,
+        light=_relit(folder, chosen, truth[scored]),
         histories=[fit["details"].get("history", []) for fit in fits],
     ), _Marks(trial.digest, scored, correct)
 
@@ -257,6 +267,7 @@ def gather(folder: Folder, design: ComparisonDesign, published: Published | None
     names = design.entry.label, design.split.label, design.trials[0].description
     comparison = Comparison(*names, legend, counts, rows, published=published)
     comparison.scene_title = scene_title(design.entry.label, design.entry.cube)
+    comparison.conditions = [each.label for each in design.light]
     for trial in design.trials:
         _add_run(folder, design, comparison, trial)
         add_overlap(design, comparison, trial)

@@ -165,6 +165,7 @@ def study(
     test_sample: int | Mapping[str, int] | None = None,
     maps: bool | None = None,
     tsne: bool | None = None,
+    light: str | Sequence[str] | None = None,
     dry_run: bool = False,
     report_only: bool = False,
     scheduler: str | None = None,
@@ -174,7 +175,7 @@ def study(
 ) -> Study:
     """Run a study file, a protocol by name, or a mapping with a study file's keys, into `out`.
 
-    The arguments from `only` to `tsne` override the file, and the outputs say so. A run that
+    The arguments from `only` to `light` override the file, and the outputs say so. A run that
     fails is recorded and listed in the result's `failures`; it raises nothing.
     """
     start = time.perf_counter()
@@ -204,6 +205,7 @@ def study(
         test_sample={"": test_sample} if isinstance(test_sample, int) else test_sample or {},
         maps=maps,
         tsne=tsne,
+        light=_several(light),
     )
     file = as_begun(file, path, folder)
     listed = file.resolved()

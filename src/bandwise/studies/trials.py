@@ -14,9 +14,10 @@ from bandwise.assess.splits import RandomSplit, SpatialSplit, drawn_fold, parse_
 from bandwise.data.labels import Labels
 from bandwise.errors import BandwiseError, unknown_name
 from bandwise.models.estimator import require_two_classes
+from bandwise.studies.conditions import Light
 from bandwise.studies.file import OWN, Experiment, SplitEntry
 from bandwise.studies.format_1_split import divide_as_then
-from bandwise.studies.scenes import TEST, TRAIN, UNUSED, VALIDATION, StudyScene
+from bandwise.studies.scenes import TEST, TRAIN, UNUSED, VALIDATION, StudyScene, digest_of
 
 # Each draw has its own stream, so that none echoes the one that split the labels.
 _VALIDATION_STREAM, _SAMPLE_STREAM = 1 << 32, 2 << 32
@@ -31,11 +32,11 @@ class Fold:
     seed: int
     stored_digest: str | None = None
     """The `fitting_digest` of a fold that was read from a study's folder."""
-    _parts: dict[tuple[int, int | None], "Pixels"] = field(default_factory=dict, init=False)
+    _parts: dict[tuple[object, ...], "Pixels"] = field(default_factory=dict, init=False)
 
-    def part(self, role: int, size: int | None = None) -> "Pixels":
+    def part(self, role: int, size: int | None = None, light: Light | None = None) -> "Pixels":
         """A run's models share these, and with them the work of naming their files."""
-        return self._parts.setdefault((role, size), Pixels(self, role, size))
+        return self._parts.setdefault((role, size, light), Pixels(self, role, size, light))
 
     def pixels(self, role: int) -> Labels:
         return self.labels.take(self.roles == role)
@@ -65,11 +66,12 @@ class Fold:
 
 @dataclass(frozen=True, eq=False)
 class Pixels:
-    """A fold's pixels in one role, or a sample of its test pixels."""
+    """A fold's pixels in one role, or a sample of its test pixels, perhaps under other light."""
 
     fold: Fold
     role: int
     size: int | None = None
+    light: Light | None = None
 
     @property
     def sampled(self) -> bool:
@@ -90,7 +92,8 @@ class Pixels:
 
     @property
     def file(self) -> str:
-        return f"predicted-{self.digest}.npz"
+        lit = f"-{digest_of(self.light)[:8]}" if self.light else ""
+        return f"predicted-{self.digest}{lit}.npz"
 
     @property
     def tsne_file(self) -> str:

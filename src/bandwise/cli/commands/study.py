@@ -61,6 +61,9 @@ def command(
     test_labels: Annotated[
         list[str] | None, Option(metavar="FILE", help="Its test mask; --labels then all train.")
     ] = None,
+    test_cube: Annotated[
+        str | None, Option(metavar="CUBE", help="The cube that --test-labels are for.")
+    ] = None,
     label_field: options.LabelField = None,
     models: Annotated[
         list[str] | None, Option(metavar="NAME,...", help="Keep, or add, these models only.")
@@ -89,6 +92,9 @@ def command(
     tsne: Annotated[
         bool | None, Option("--tsne/--no-tsne", help="Plot the networks' learned features.")
     ] = None,
+    light: Annotated[
+        list[str] | None, Option(metavar="CHANGE,...", help="Also test under other light, or all.")
+    ] = None,
     scheduler: options.Scheduler = None,
     device: options.Device = "auto",
     memory: options.Memory = None,
@@ -98,17 +104,18 @@ def command(
     from bandwise.studies.run import study
 
     entries: list[Any] = list(scenes or ())
-    if labels or test_labels or label_field:
-        if len(entries) != 1 or not labels:
+    if labels or test_labels or label_field or test_cube:
+        if len(entries) != 1 or not (labels or test_cube):
             raise BandwiseError("Labels belong to one scene. Pass one --scene, and --labels.")
-        if labels[1:] or (test_labels and test_labels[1:]):
+        if (labels and labels[1:]) or (test_labels and test_labels[1:]):
             raise BandwiseError(
                 "A study takes --labels and --test-labels once each. Give one file."
             )
-        files = (
-            {"train": labels[0], "test": test_labels[0]} if test_labels else {"labels": labels[0]}
-        )
-        entries = [{"cube": entries[0], "label_field": label_field, **files}]
+        files = {"train" if test_labels else "labels": labels, "test": test_labels}
+        named = {key: given[0] for key, given in files.items() if given}
+        entries = [
+            {"cube": entries[0], "label_field": label_field, "test_cube": test_cube, **named}
+        ]
     if not all("=" in text for text in sweep or ()):
         raise BandwiseError("Write each sweep as KEY=VALUE,VALUE, such as --sweep patch=5,9.")
     swept = options.parse_settings(sweep)
@@ -126,6 +133,7 @@ def command(
         test_sample=_samples(test_sample),
         maps=maps,
         tsne=tsne,
+        light=_names(light),
         dry_run=dry_run,
         report_only=report_only,
         scheduler=scheduler,

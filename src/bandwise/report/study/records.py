@@ -130,11 +130,26 @@ def _test_records(results: StudyResults) -> list[Record]:
     ]
 
 
+def _light_records(results: StudyResults) -> list[Record]:
+    return [
+        {
+            **names,
+            "light": condition,
+            "overall_accuracy": or_none(accuracy.overall),
+            "average_accuracy": or_none(accuracy.average),
+            "kappa": or_none(accuracy.kappa),
+        }
+        for names, _, run in _runs(results)
+        for condition, accuracy in run.light.items()
+    ]
+
+
 def csv_files(results: StudyResults) -> dict[str, str]:
     """By name, those that have any row."""
     tables = {
         "results.csv": run_records(results),
         "sweep.csv": _sweep_records(results),
+        "light.csv": _light_records(results),
         "paired-tests.csv": _test_records(results),
         "confusion.csv": list(_confusion_records(results)),
         "learning-curves.csv": _epoch_records(results),

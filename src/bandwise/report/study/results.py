@@ -51,6 +51,8 @@ class Run:
     candidates: list[Candidate] = field(default_factory=list)
     histories: list[list[dict[str, Any]]] = field(default_factory=list)
     """Per fold, a network's loss and accuracies in each epoch."""
+    light: dict[str, Accuracy] = field(default_factory=dict)
+    """On the same pixels, under each condition of other light that has been scored."""
 
     @property
     def status(self) -> str:
@@ -136,6 +138,8 @@ class Comparison:
     panels: Panels | None = None
     scene_title: str = ""
     """The scene as a caption names it."""
+    conditions: list[str] = field(default_factory=list)
+    """The other light under which the study tests."""
 
     @property
     def title(self) -> str:

@@ -19,6 +19,7 @@ from bandwise.report.study.cells import (
     overlap_note,
 )
 from bandwise.report.study.costs import cost_table
+from bandwise.report.study.light import light_table
 from bandwise.report.study.published_tables import add_published, published_classes
 from bandwise.report.study.results import CONTROL, Comparison, Row, Section, spell_settings
 from bandwise.report.study.significance import mcnemar_table, paired_table
@@ -130,6 +131,7 @@ def _chosen(comparison: Comparison) -> Iterator[Table]:
 
 def leading_tables(comparison: Comparison) -> Iterator[Table]:
     yield accuracy_table(comparison)
+    yield from light_table(comparison)
     yield from ablation_tables(comparison)
     yield from (
         sweep_table(comparison, row) for row in comparison.rows if row.sweep and row.finished
