@@ -133,3 +133,15 @@ def test_a_group_cannot_be_on_both_sides(tmp_path, captures):
         run(tmp_path / "out", sides(7))
     (result,) = run(tmp_path / "out", sides(8) | {"mask": "none"}, validation=0.5)
     assert (result["training_pixels"], result["test_pixels"]) == (4 * 42, 4 * 42)
+
+
+def test_the_background_of_the_training_cubes_is_not_tested(tmp_path, save):
+    rng, lines = np.random.default_rng(0), []
+    for number in range(5):
+        values = np.full((24, 24, 8), 0.1) + rng.normal(0, 0.002, (24, 24, 8))
+        values[6:18, 6:18] += np.linspace(0.3, 0.6, 8)[:: 1 if number % 2 else -1]
+        lines.append(f"{save(f'tray-{number}', values)},{'ab'[number % 2]},{number}\n")
+    scene = {"cube": manifest(tmp_path / "train.csv", lines[:4]), "adapt": "never"}
+    scene["test_cube"] = manifest(tmp_path / "test.csv", lines[4:])
+    (result,) = run(tmp_path / "out", scene, maps=False)
+    assert (result["test_pixels"], result["overall_accuracy"]) == (144, 1)

@@ -37,7 +37,7 @@ class Opened:
 
     @classmethod
     def of(
-        cls, source: str, entry: SceneEntry, mask: str | None, labels: str | None, test: str | None
+        cls, source: str, entry: SceneEntry, mask: object, labels: str | None, test: str | None
     ) -> "Opened":
         reading = ReadOptions(mask=mask, **entry.model_dump(include=_READING))
         campaign = Campaign.of(source, labels, reading)
@@ -83,7 +83,9 @@ class StudyCubes:
             )
         if not entry.test_cube:
             return cls(entry, own, None)
-        tested = Opened.of(entry.test_cube, entry, None, entry.test, None)
+        # A model takes its background to any other cube, and so no label there may lie on it.
+        maskings = (cube.masking for cube in own.cubes if cube.masking != "given")
+        tested = Opened.of(entry.test_cube, entry, next(maskings, None), entry.test, None)
         if not (own.campaign or tested.campaign) and own.fingerprints == tested.fingerprints:
             return cls(entry, own, None)  # Its two masks lie on one cube.
         _require_apart(own, tested)

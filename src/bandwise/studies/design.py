@@ -264,8 +264,8 @@ def add_fits(design: Design, base: Path, folder: Folder, purpose: Purpose) -> No
     for comparison in design.comparisons:
         with concerning(f"scene {comparison.entry.label}"):
             entry = anchored(comparison.entry, base)
-            dataset = find_dataset(entry.cube)
-            if purpose == "list" and dataset and not dataset.available:
+            datasets = filter(None, map(find_dataset, (entry.cube, entry.test_cube)))
+            if purpose == "list" and not all(dataset.available for dataset in datasets):
                 continue
             files = entry.model_dump_json(exclude={"name", "split", "settings"})
             with design.timing("preprocessing"):

@@ -12,6 +12,7 @@ import numpy as np
 from bandwise.arrays import Integers
 from bandwise.assess.controls import position_only
 from bandwise.assess.ground import ground_of
+from bandwise.data.background import Background
 from bandwise.data.cube import Cube
 from bandwise.data.labels import Labels
 from bandwise.data.matching import listed
@@ -90,6 +91,8 @@ class StudyScene:
             files = [_file_digests(cube, file_digest) for cube in cubes.opened]
             sides = len(cubes.own.cubes), entry.adapt
             self.digest = digest_of(self.options, files, cubes.fingerprints, sides)
+        if any(masked := [isinstance(cube.masking, Background) for cube in cubes.opened]):
+            self.digest = digest_of(self.digest, masked)
         bands, share = cubes.fitting.bands, round(self.valid_share, 9)
         self.identity = digest_of(self.digest, self.fingerprint, bands.used, bands.scale, share)
         """Of the cubes as this release reads them."""
