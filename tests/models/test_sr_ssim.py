@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -41,6 +41,19 @@ def test_runs_end_where_the_correlation_does():
     for count in range(1, 19):
         sizes = [run.stop - run.start for run in band_runs(covariance, count)]
         assert (len(sizes), sum(sizes), min(sizes) > 0) == (count, 18, True)
+
+
+def test_each_end_of_a_run_is_the_best_between_its_neighbours():
+    covariance = np.cov(np.random.default_rng(0).normal(size=(30, 50)).cumsum(axis=0))
+    correlation = np.abs(covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2)))
+
+    def criterion(start, cut, stop):
+        left, right = (np.triu(correlation[a:b, a:b]).sum() for a, b in [(start, cut), (cut, stop)])
+        return correlation[start:cut, cut:stop].sum() / (left * right)
+
+    for one, other in pairwise(band_runs(covariance, 4)):
+        cuts = range(one.start + 2, other.stop - 1)
+        assert one.stop == min(cuts, key=lambda cut: criterion(one.start, cut, other.stop))
 
 
 @pytest.mark.parametrize("partition", [True, False])

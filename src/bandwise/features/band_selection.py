@@ -62,7 +62,7 @@ def ranked_bands(similarity: Floats) -> Integers:
 
 def _best_cut(correlation: Floats) -> int:
     """Where correlation across the cut is least for that within its sides, of two or more."""
-    pairs = np.triu(correlation, 1)
+    pairs = np.triu(correlation)
     before = np.cumsum(pairs.sum(axis=0))[1:-2]
     after = np.cumsum(pairs.sum(axis=1)[::-1])[::-1][2:-1]
     across = pairs.sum() - before - after

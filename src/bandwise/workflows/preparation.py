@@ -59,7 +59,7 @@ def _check_for_library(estimator: Estimator) -> None:
     if "patch" in settings:
         raise BandwiseError(
             f"{name} is a network, which learns from patches of an image, and a library's spectra "
-            "have no neighbours. Use auto, sam, svm or random-forest."
+            "have no neighbours. Use auto, sam, svm, random-forest or sr-ssim."
         )
     if settings.get("reject"):
         raise BandwiseError(
