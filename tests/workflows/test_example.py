@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import bandwise
+from bandwise.data.composite import composite_bands, composite_values
 
 
 def test_the_sample_files_are_the_bundled_scene(tmp_path, cli):
@@ -40,3 +41,10 @@ def test_the_other_guides_files(tmp_path):
     assert line.grid.transform @ (0, 0) == flight.grid.transform @ (45, 0)
     rows = bandwise.tabulate(tmp_path / "reference.tif", zones=tmp_path / "survey/parcels.gpkg")
     assert sum(row["pixels"] for row in rows) == 10_249
+
+    counts, white, dark = (
+        tmp_path / f"laboratory/{name}.hdr" for name in ("belt", "white", "dark")
+    )
+    capture = bandwise.open_cube(counts, white=white, dark=dark)
+    reflectance = capture.spectra(capture.grid.window)[0][..., composite_bands(capture)]
+    assert np.allclose(composite_values(capture, 3), reflectance[::3, ::3])

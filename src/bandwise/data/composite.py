@@ -40,7 +40,7 @@ def composite(cube: Cube, longest_side: int) -> tuple[Array, int]:
 
 
 def composite_values(cube: Cube, step: int) -> Floats:
-    """Every step-th pixel's stored red, green and blue, or NaN where it has no data."""
+    """Every step-th pixel's red, green and blue, after any references; NaN for no data."""
     rows, columns = (np.arange(0, length, step) for length in cube.grid.shape)
     shown, checked = composite_bands(cube), screen(cube.source).live_bands
     if cube.grid.window.pixels * cube.shape[2] > READ_VALUES:
@@ -52,6 +52,8 @@ def composite_values(cube: Cube, step: int) -> Floats:
         valid = inside & screen(cube.source).rule.on(checked)(stored)
         part = colours[top : top + len(down), left : left + len(across)]
         part[valid] = stored[..., np.searchsorted(checked, shown)][valid]
+    if cube.source.references:
+        cube.source.references.apply(colours, columns, np.array(shown))
     return colours
 
 

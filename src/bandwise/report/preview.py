@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bandwise.arrays import Array, Mask
 from bandwise.data.composite import composite
 from bandwise.data.cube import Cube
 from bandwise.data.labels import Labels
@@ -38,6 +39,10 @@ def write_preview(path: Path, cube: Cube, labels: Labels | None) -> None:
             axes.imshow(overlay, extent=extent, interpolation="nearest")
             _, first, sizes = np.unique(labels.groups, return_index=True, return_counts=True)
             small = first[sizes * (zoom / step) ** 2 < _VISIBLE_PIXELS]
+            large = ~np.isin(labels.groups, labels.groups[small])
+            inside = np.zeros((rows, columns), bool)
+            inside[labels.rows[large] // step, labels.columns[large] // step] = True
+            axes.imshow(_outlines(inside, max(int(zoom / 2), 1)), extent=extent)
             at = labels.columns[small] + 0.5, labels.rows[small] + 0.5
             axes.scatter(*at, s=24, c=colours[small] / 255, edgecolors="white", linewidths=0.6)
             shown = labels.legend.classes[:_LEGEND_CLASSES]
@@ -49,3 +54,14 @@ def write_preview(path: Path, cube: Cube, labels: Labels | None) -> None:
             )
         with atomic(path) as scratch:
             drawn.savefig(scratch, format="png", dpi=150)
+
+
+def _outlines(inside: Mask, zoom: int) -> Array:
+    """A white and a black line around labels, whose natural colours may be those of the ground."""
+    from scipy.ndimage import binary_dilation
+
+    inside = inside.repeat(zoom, axis=0).repeat(zoom, axis=1)
+    lines = np.zeros((*inside.shape, 4), np.uint8)
+    for width, grey in ((2, 0), (1, 255)):
+        lines[binary_dilation(inside, np.ones((3, 3)), width) & ~inside] = grey, grey, grey, 255
+    return lines
