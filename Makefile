@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Bytecode is compiled when a module is first imported, and must be kept for the next process.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest test-lowest
+.PHONY: demo test lint pytest pictures test-lowest
 
 demo: .venv/.installed
 	$(BIN)/bandwise example demo --overwrite >/dev/null
@@ -23,6 +23,9 @@ lint: .venv/.installed-dev
 
 pytest: .venv/.installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+pictures: .venv/.installed-dev
+	$(BIN)/python -m docs.pictures.make
 
 # Each dependency at the lowest version allowed. Exporting has higher floors, so it comes second.
 LOWEST := $(BIN)/uv pip install --quiet --python .venv-lowest

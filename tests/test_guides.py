@@ -22,7 +22,12 @@ def steps(page):
     "page", [page for page in sorted(DOCS.rglob("*.md")) if steps(page)], ids=lambda page: page.stem
 )
 def test_a_page_s_examples_run(page, tmp_path):
-    # One process runs the whole page, so that the libraries load once.
+    run = follow(page, tmp_path)
+    assert run.returncode == 0, run.stderr[-3000:]
+
+
+def follow(page, folder):
+    """One process runs the whole page, so that the libraries load once."""
     script = [f"import sys; sys.path.append({str(DOCS.parent)!r})"]
     script.append("from tests.test_guides import bandwise_command")
     for language, file, text in steps(page):
@@ -34,9 +39,8 @@ def test_a_page_s_examples_run(page, tmp_path):
             lines = text.replace("\\\n", " ").splitlines()
             commands = filter(None, (shlex.split(line, comments=True) for line in lines))
             script += [f"bandwise_command({words!r})" for words in commands]
-    (tmp_path / "page.py").write_text("\n".join(script), encoding="utf-8")
-    run = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr[-3000:]
+    (folder / "page.py").write_text("\n".join(script), encoding="utf-8")
+    return subprocess.run([sys.executable, "page.py"], cwd=folder, capture_output=True, text=True)
 
 
 def bandwise_command(words):
