@@ -1,9 +1,11 @@
 """Serving the labelling page on this computer."""
 
+import asyncio
 import socket
 import threading
 import webbrowser
 from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Annotated
 
@@ -24,14 +26,15 @@ _ICON = (
     '<path fill="#16628c" d="M0 0h1v3H0z"/>'
     '<path fill="#4ba35a" d="M1 0h1v3H1z"/><path fill="#e3a018" d="M2 0h1v3H2z"/></svg>'
 )
+_PAINTERS = 2
 _Count = Annotated[int, Path(ge=0, le=1 << 24)]
 
 
-def _application(session: Session) -> FastAPI:
+def _application(session: Session, painters: Executor) -> FastAPI:
     app = FastAPI(openapi_url=None)
 
     @app.get("/picture/{cube}/{look}/{level}/{row}/{column}")
-    def picture(
+    async def picture(
         cube: Annotated[int, Path(ge=0, lt=len(session.names))],
         look: Annotated[str, Path(pattern=r"^(mnf|clusters|[0-9]{1,5}(-[0-9]{1,5}){0,2})$")],
         level: Annotated[int, Path(ge=-16, le=0)],
@@ -39,7 +42,8 @@ def _application(session: Session) -> FastAPI:
         column: _Count,
     ) -> Response:
         view = Viewport(cube, 2**-level, Window(row * SIDE, column * SIDE, SIDE, SIDE))
-        return Response(session.pictures.tile(look, view), media_type="image/png")
+        tile = await asyncio.wrap_future(painters.submit(session.pictures.tile, look, view))
+        return Response(tile, media_type="image/png")
 
     @app.get("/report")
     def report() -> FileResponse:
@@ -67,8 +71,10 @@ def serve(session: Session, port: int, ready: Callable[[str], object], *, browse
         raise BandwiseError(
             f"Cannot listen on port {port} ({error.strerror}). Leave out --port to get a free one."
         ) from error
-    with listener, closing(session), suppress(KeyboardInterrupt):
-        guard = Guard(_application(session), listener.getsockname()[1])
+    # A browser asks for six tiles at once, and each thread that makes one keeps its memory.
+    painters = ThreadPoolExecutor(_PAINTERS, "bandwise-picture")
+    with listener, closing(session), painters, suppress(KeyboardInterrupt):
+        guard = Guard(_application(session, painters), listener.getsockname()[1])
         options = uvicorn.Config(
             guard,
             log_level="warning",
