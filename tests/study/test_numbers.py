@@ -122,3 +122,8 @@ def test_the_share_of_test_patches_that_hold_a_training_pixel(tmp_path, scene, s
         assert (row["overlap_patch"], row["patch_overlap"]) == (side, held / (roles == 3).sum())
         assert bool(held) == (split != "disjoint")
         assert f"{100 * row['patch_overlap']:.1f} % at {side}" in table(out, "accuracy")[1]
+
+
+def test_a_disjoint_split_needs_no_network(tmp_path, scene):
+    (row,), _ = run(tmp_path, scene, models=[SVM], split="disjoint", folds=1)
+    assert (row["overlap_patch"], row["patch_overlap"]) == (13, 0)

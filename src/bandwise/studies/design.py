@@ -218,7 +218,7 @@ def outline(
             light = parse_light(experiment.light, entry.dark_level)
             for split in splits:
                 if split.rule == "disjoint":
-                    patch = max(USUAL_PATCH, *(side for v in variants for side in v.patches))
+                    patch = max({USUAL_PATCH}.union(*(variant.patches for variant in variants)))
                     split = SplitEntry(rule=f"disjoint:{patch}", name=split.label)
                 if split.rule not in (None, OWN):
                     parse_split(str(split.rule))

@@ -50,7 +50,8 @@ class Format1:
         self._results = finished_lines(self._text("results.csv"))
         self._page = html.unescape(self._text("report.html"))
         self.recognised: dict[str, Request] = {}
-        """By key. A dry run keeps them only here."""
+        self.trials: dict[str, list[Trial]] = {}
+        """These two are by the keys of fits and of splits. A dry run keeps them only here."""
 
     def _text(self, name: str) -> str:
         return (self._path / name).read_text("utf-8") if (self._path / name).is_file() else ""
@@ -175,6 +176,7 @@ class Format1:
             trials = comparison.drawn_trials(format_1=True)
         except BandwiseError:  # That release could not have run it.
             return
+        self.trials[comparison.split_key] = trials
         if self._folder.writable:
             save_trials(self._folder, comparison.split_key, trials)
         rows = [comparison.row(variant, trials) for variant in comparison.variants]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from bandwise.errors import BandwiseError
 from bandwise.models.registry import model_names
@@ -68,7 +69,9 @@ class StoredRows:
     def _versions(self, comparison: ComparisonDesign, variant: Variant) -> Iterator[RowDesign]:
         """The row in each version of the model's code, on each stored split."""
         codes = self._codes[variant.entry.model]
-        for trials in comparison.stored_trials(self._folder) if codes else ():
+        then = self._old.trials.get(comparison.split_key, [])
+        unsaved = [then] * (not self._folder.writable and len(then) == len(comparison.trials))
+        for trials in chain(comparison.stored_trials(self._folder), unsaved) if codes else ():
             for code in codes:
                 row = comparison.row(variant, trials)
                 first = self._first_release(row) if code != CODE else {}
@@ -147,8 +150,7 @@ class StoredRows:
         for today in comparison.rows:
             if today.recorded or (stored := self._fullest(comparison, today)) is today:
                 continue
-            undrawn = stored.recorded and not self._first_release(today)
-            if undrawn or _split_digests(stored) != _split_digests(today):
+            if stored.recorded or _split_digests(stored) != _split_digests(today):
                 cause = "the rule that splits the pixels has changed"
             elif today.of_trials(*today.trials)[0].fit.request.code in {
                 each.fit.request.code
@@ -157,7 +159,7 @@ class StoredRows:
             }:
                 cause = "the cube or its labels are now read differently"
             else:
-                cause = "the model's code or defaults have changed"
+                cause = "the model's code or defaults have changed, or may have"
             log.info(
                 f"Fitting {today.variant.entry.label} again on {comparison.entry.label}, "
                 f"{comparison.split.label}, because {cause}. The earlier fits are kept."

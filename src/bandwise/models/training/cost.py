@@ -32,7 +32,7 @@ class Cost(TorchDispatchMode):
         """The operations that are not known, and how many values each was given."""
         self.peak_bytes = 0
         self._alive: dict[int, int] = {}
-        self._product: Callable[[], object] = lambda: None
+        self._product: Callable[[], Any] = lambda: None
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:

@@ -51,7 +51,13 @@ def _matrix(axes: Axes, row: Row, cell: float, *, named: bool) -> None:
         axes.text(-edge, n, name, ha="right", va="center", size=size)
         turn = 90 * (len(str(legend.ids[-1])) > 2)
         axes.text(
-            n, len(legend) - 1 + edge, entry.id, ha="center", va="top", size=size, rotation=turn
+            n,
+            len(legend) - 1 + edge,
+            str(entry.id),
+            ha="center",
+            va="top",
+            size=size,
+            rotation=turn,
         )
     axes.set_title(short(marked(row), 45), size=8, pad=4, y=1)
 
