@@ -127,3 +127,10 @@ def test_the_share_of_test_patches_that_hold_a_training_pixel(tmp_path, scene, s
 def test_a_disjoint_split_needs_no_network(tmp_path, scene):
     (row,), _ = run(tmp_path, scene, models=[SVM], split="disjoint", folds=1)
     assert (row["overlap_patch"], row["patch_overlap"]) == (13, 0)
+
+
+def test_rows_that_are_one_model_are_pointed_out(tmp_path, scene):
+    unused = SVM | {"name": "roomy", "settings": SVM["settings"] | {"max_pixels": 999}}
+    _, out = run(tmp_path, scene, models=[SVM, SVM | {"name": "twin"}, unused])
+    for words in ("svm and twin are one model", "svm and roomy err on the very same pixels"):
+        assert words in table(out, "accuracy")[1]

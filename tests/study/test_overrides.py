@@ -61,3 +61,10 @@ def test_a_dry_run_prepares_no_network_and_still_checks_its_size(tmp_path, scene
     assert "Not checked: what vp-hype, tiny loads" in summary
     with pytest.raises(bandwise.BandwiseError, match="patch"):
         bandwise.study(study, dry_run=True, settings={"patch": 1})
+
+
+@pytest.mark.parametrize("far", [{"cube": "https://host.invalid/a.tif"}, {"labels": "salinas"}])
+def test_a_dry_run_opens_no_scene_that_needs_a_download(scene, far, monkeypatch):
+    monkeypatch.setattr("bandwise.studies.design.StudyScene", lambda *_: pytest.fail("opened"))
+    (row,) = bandwise.study({"scenes": [scene | far], "models": "svm"}, dry_run=True).results
+    assert row["status"] == "needs data"

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from bandwise.arrays import Floats, Integers, Mask
 from bandwise.assess.draws import thin
+from bandwise.data.labels import Labels
 from bandwise.data.training_set import TrainingSet
 from bandwise.features.projection import Projection
 from bandwise.models.array_checks import INTEGER, StoredArrays, positive_number, require
@@ -87,8 +88,7 @@ def _restore(state: State) -> Sam:
     return Sam(references, counts, positive_number(state.values, "threshold") if limited else None)
 
 
-def _class_means(data: TrainingSet, seed: int) -> Floats:
-    labels = data.labels.take(thin(data.labels.targets, _MOST_PIXELS, seed))
+def _class_means(data: TrainingSet, labels: Labels) -> Floats:
     sums = np.zeros((len(labels.legend), len(data.scene.bands.used)))
     for part in chunks(len(labels), 16 * _CHUNK_VALUES // sums.shape[1] + 1):
         some = labels.take(part)
@@ -101,14 +101,16 @@ def _class_means(data: TrainingSet, seed: int) -> Floats:
 def _fit(data: TrainingSet, settings: SamSettings, options: FitOptions) -> Fit:
     """The references are the spectra of a library, or else the mean of each class."""
     references: Floats
+    details = {}
     if library := data.library:
         references = library.spectra[np.argsort(library.ids, kind="stable")].astype(np.float64)
         counts = np.unique(library.ids, return_counts=True)[1]
     else:
-        references = _class_means(data, options.seed)
+        labels = data.labels.take(thin(data.labels.targets, _MOST_PIXELS, options.seed))
+        references, details["training_pixels"] = _class_means(data, labels), len(labels)
         counts = np.ones(len(references), np.int64)
     classifier = Sam(references, counts, settings.threshold)
-    return Fit(classifier, settings.model_dump(), {"references": len(references)})
+    return Fit(classifier, settings.model_dump(), details | {"references": len(references)})
 
 
 SPECS = [ModelSpec("sam", "spectral angle", _PAPER, SamSettings, _fit, _restore)]

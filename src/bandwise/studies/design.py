@@ -13,7 +13,6 @@ from bandwise.assess.splits import parse_split
 from bandwise.data.scene import Scene
 from bandwise.data.training_set import TrainingSet
 from bandwise.errors import BandwiseError
-from bandwise.io.datasets import find_dataset
 from bandwise.models.registry import model_names, model_spec
 from bandwise.models.settings import Settings
 from bandwise.models.weights import content_digest, names_a_file
@@ -30,7 +29,15 @@ from bandwise.studies.file import (
 from bandwise.studies.fits import Fit, Request, estimator_of
 from bandwise.studies.folder import Folder
 from bandwise.studies.rehearsal import check_without_preparing
-from bandwise.studies.scenes import TEST, VALIDATION, StudyScene, anchored, digest_of, splits_of
+from bandwise.studies.scenes import (
+    TEST,
+    VALIDATION,
+    StudyScene,
+    anchored,
+    digest_of,
+    needs_download,
+    splits_of,
+)
 from bandwise.studies.sources import source_digest
 from bandwise.studies.stored_trials import load_trials
 from bandwise.studies.trials import Fold, Pixels, Trial, make_trial
@@ -80,7 +87,7 @@ class ComparisonDesign:
     variants: list[Variant]
     light: list[Light]
     scene: StudyScene | None = None
-    """None in a dry run, for a data set that is not on this computer."""
+    """None in a dry run, for a scene that is not on this computer."""
     trials: list[Trial] = field(default_factory=list)
     rows: list[RowDesign] = field(default_factory=list)
 
@@ -264,8 +271,7 @@ def add_fits(design: Design, base: Path, folder: Folder, purpose: Purpose) -> No
     for comparison in design.comparisons:
         with concerning(f"scene {comparison.entry.label}"):
             entry = anchored(comparison.entry, base)
-            datasets = filter(None, map(find_dataset, (entry.cube, entry.test_cube)))
-            if purpose == "list" and not all(dataset.available for dataset in datasets):
+            if purpose == "list" and needs_download(entry):
                 continue
             files = entry.model_dump_json(exclude={"name", "split", "settings"})
             with design.timing("preprocessing"):

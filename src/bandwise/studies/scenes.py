@@ -68,6 +68,13 @@ def anchored(scene: SceneEntry, folder: Path) -> SceneEntry:
     return scene.model_copy(update={key: place(path) for key, path in sources.items() if path})
 
 
+def needs_download(scene: SceneEntry) -> bool:
+    """Whether it names a URL, or a data set that is not on this computer."""
+    sources = [source for source in scene.model_dump(include=_PATHS).values() if source]
+    datasets = filter(None, map(find_dataset, sources))
+    return any("://" in source for source in sources) or not all(d.available for d in datasets)
+
+
 def _file_digests(cube: Cube, file_digest: Callable[[Path], str]) -> list[str]:
     # A GIS writes these beside a cube just by showing it. `identity` has what they change.
     files = {file for file in cube.files if not file.name.endswith((".aux.xml", ".ovr"))}

@@ -71,6 +71,7 @@ def fit(data: TrainingSet, settings: AutoSettings, options: FitOptions) -> Fit:
     classifier = _refit(scene, examples, stack, settings.reject, seed)
 
     record: dict[str, Any] = {
+        "training_pixels": len(targets),
         "scales": details.scales(stack),
         "band_importance": details.band_importance(examples.sample(LINEAR, used), basis),
         "doubtful_labels": details.doubtful_labels(stack, data.labels),

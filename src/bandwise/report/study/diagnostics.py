@@ -17,7 +17,7 @@ from bandwise.report.study.results import Comparison, Row
 _MATRICES_PER_FIGURE = 4
 _MOST_CLASSES_WITH_FIGURES = 24
 _MOST_CLASSES_NAMED = 40
-_NAMES_WIDTH, _TITLE_HEIGHT, _AXIS_HEIGHT = 1.35, 0.25, 0.35
+_NAMES_WIDTH, _TITLE_HEIGHT, _AXIS_HEIGHT = 1.5, 0.25, 0.35
 """Inches."""
 _CURVES = {
     "accuracy": ("Training accuracy", COLOURS[0]),

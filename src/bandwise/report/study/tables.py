@@ -1,7 +1,8 @@
 """The tables of measured figures. Each has the position-only control."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
+from itertools import combinations
 
 from bandwise.report.study.ablations import ablation_tables
 from bandwise.report.study.cells import (
@@ -28,14 +29,17 @@ from bandwise.report.study.table import Table
 from bandwise.report.study.titles import split_title
 
 
-def _twins(rows: list[Row]) -> Iterator[str]:
-    """A study file's shared settings can give several rows the same model."""
-    alike = defaultdict(list)
-    for row in rows:
-        alike[repr([row.model, row.settings, row.sweep])].append(row.name)
-    for twins in alike.values():
-        if twins[1:]:
-            yield f"These rows are one model with the same settings: {', '.join(twins)}."
+def _twins(comparison: Comparison) -> Iterator[str]:
+    """A file's shared settings can merge rows, and one setting can leave another no effect."""
+    for a, b in combinations(comparison.rows, 2):
+        tests = comparison.mcnemar.get((a.name, b.name))
+        if a.model != b.model or not tests:
+            continue
+        differ = any(test.only_first_correct or test.only_second_correct for test in tests)
+        if (a.settings, a.sweep) == (b.settings, b.sweep):
+            yield f"{a.name} and {b.name} are one model with the same settings."
+        elif not differ and any(accuracy.overall < 1 for accuracy in a.accuracies):
+            yield f"{a.name} and {b.name} err on the very same pixels, and may be one model."
 
 
 def accuracy_table(comparison: Comparison) -> Table:
@@ -49,7 +53,7 @@ def accuracy_table(comparison: Comparison) -> Table:
     if tested[0] < (classes := len(comparison.legend)):
         count = f"{tested[0]} to {tested[-1]}" if tested[1:] else tested[0]
         table.notes.append(f"Only {count} of the {classes} classes have test pixels in a run.")
-    table.notes += _twins(rows)
+    table.notes += _twins(comparison)
     add_published(table, comparison)
     return table
 
