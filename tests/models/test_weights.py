@@ -11,6 +11,7 @@ import bandwise
 from bandwise import BandwiseError
 from bandwise.models import registry
 from bandwise.models.file import read_model
+from bandwise.networks.spec import Preparation
 from tests.scenes import fields
 from tests.studies import fits, save_scene
 from tests.training import SMALL
@@ -73,6 +74,21 @@ def test_another_sensor_gets_components_of_its_own(saved, cube):
     assert same(model, saved, "body.0.weight")
     features = model.fitted.classifier.project(cube.reshape(24 * 36, -1))
     np.testing.assert_allclose(features.std(axis=0), 1, atol=0.01)
+
+
+def test_what_a_network_makes_of_the_class_names_follows_the_new_classes(tmp_path):
+    def build(bands, patch, classes):
+        module = SMALL.build(bands, patch, classes)
+        module.register_buffer("text", torch.zeros(1))
+        return module
+
+    def prepare(names):
+        return Preparation({}, lambda module: module.text.fill_(len(names)))
+
+    bandwise.register_network(replace(SMALL, build=build, prepare=prepare))
+    bandwise.fit(VALUES, IDS, "small", epochs=1).save(tmp_path / "start")
+    model = bandwise.fit(OTHER, OTHER_IDS, "small", weights=tmp_path / "start", **STILL)
+    assert model.fitted.classifier.module.text == 3
 
 
 def test_further_bands_are_passed_over(tmp_path):
