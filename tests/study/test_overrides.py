@@ -56,9 +56,9 @@ def test_a_dry_run_prepares_no_network_and_still_checks_its_size(tmp_path, scene
     monkeypatch.setattr("bandwise.networks.vp_hype.encode", lambda *given: pytest.fail("loaded"))
     text = PLUGIN.replace("recipe=recipe", "prepare=lambda names: 1 / 0")
     plugin = save_plugin(tmp_path, text.replace("classes, *,", "classes, fetched, *,"))
-    study = {"scenes": [scene], "models": ["vp-hype", "tiny"], "split": "random:5"}
+    study = {"scenes": [scene], "models": ["vp-hype", "hsimae", "tiny"], "split": "random:5"}
     summary = bandwise.study(study, dry_run=True, plugins=[plugin]).summary
-    assert "Not checked: what vp-hype, tiny loads" in summary
+    assert "Not checked: what is prepared for vp-hype, hsimae, tiny" in summary
     with pytest.raises(bandwise.BandwiseError, match="patch"):
         bandwise.study(study, dry_run=True, settings={"patch": 1})
 

@@ -50,4 +50,6 @@ def check_without_preparing(model: str, scene: Scene, settings: Settings) -> Non
         return
     from bandwise.models.network import as_model_spec
 
-    as_model_spec(replace(spec, prepare=None)).check(scene, settings)
+    # What is prepared may be the very part that pretrains.
+    plain = settings.model_copy(update={"pretraining_epochs": 0})
+    as_model_spec(replace(spec, prepare=None)).check(scene, plain)

@@ -93,7 +93,7 @@ def _listing(design: Design, folder: Folder, departures: list[str]) -> Study:
         )
     models = dict.fromkeys(v.entry.model for each in design.comparisons for v in each.variants)
     if unprepared := ", ".join(filter(prepares, models)):
-        notes.append(f"Not checked: what {unprepared} loads to train, such as a text encoder.")
+        notes.append(f"Not checked: what is prepared for {unprepared}, such as a text encoder.")
     head = ["Experiment", "Scene", "Split", "Model", "Status", "Run", "Fits"]
     table = Table("runs", caption, head, rows, text_columns=5)
     return Study(records, "\n".join([to_markdown(table), *notes]), departures)
