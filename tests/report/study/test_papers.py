@@ -5,8 +5,10 @@ import pytest
 
 import bandwise
 from bandwise.data.grid import Window
+from bandwise.data.legend import Legend, default_colour
 from bandwise.io.read_labels import read_labels
 from bandwise.report.study import radars
+from bandwise.report.study.drawing import contrasting
 from bandwise.report.study.titles import scene_title, split_title
 from bandwise.studies import panels
 from tests.studies import SVM, save_scene
@@ -29,6 +31,15 @@ def test_a_map_is_masked_and_enlarged_where_the_reference_is_most_varied(monkeyp
     np.testing.assert_array_equal(views.whole, mapped[::3, ::3])
     np.testing.assert_array_equal(views.labelled, shown.reference.whole)
     assert views.labelled[30, 1] == 2
+
+
+def test_many_classes_get_contrasting_colours_unless_the_user_chose_any():
+    names = {n: f"Corn {n}" for n in range(1, 9)}
+    assert [c.colour for c in contrasting(Legend.of(names, names))] == [
+        *map(default_colour, range(8))
+    ]
+    chosen = Legend.of(names, names, {2: (1, 2, 3)})
+    assert contrasting(chosen) == chosen
 
 
 def test_captions_name_data_sets_and_splits_in_words():

@@ -47,7 +47,7 @@ def _matrix(axes: Axes, row: Row, cell: float, *, named: bool) -> None:
         axes.text(x, y, f"{shares[y, x]:.0f}", ha="center", va="center", size=size, color=colour)
     size, edge = min(7, 44 * cell), 0.5 + 0.04 / cell
     for n, entry in enumerate(legend if len(legend) <= _MOST_CLASSES_NAMED else ()):
-        name = f"{short(entry.name, 22)}  {entry.id}" if named else str(entry.id)
+        name = f"{short(entry.name, 20)}  {entry.id}" if named else str(entry.id)
         axes.text(-edge, n, name, ha="right", va="center", size=size)
         turn = 90 * (len(str(legend.ids[-1])) > 2)
         axes.text(

@@ -2,7 +2,7 @@
 
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from matplotlib import rc_context
@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from bandwise.data.legend import Colour, Legend
+from bandwise.data.legend import Colour, Legend, default_colour
 from bandwise.quiet import ignoring_warnings
 
 WIDTH = 7.2
@@ -19,6 +19,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 MARKERS = "osD^v"
 CONTROL_STYLE: dict[str, Any] = {"color": "#555555", "linestyle": "--", "linewidth": 1}
 MOST_NAMED_CLASSES = 40
+_MOST_IN_NATURAL_COLOURS = 6
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,13 @@ def short(name: str, width: int = 30) -> str:
 
 def hex_colour(colour: Colour) -> str:
     return f"#{bytes(colour).hex()}"
+
+
+def contrasting(legend: Legend) -> Legend:
+    """Natural colours make like classes look alike, and so hide the very errors to be compared."""
+    if len(legend) <= _MOST_IN_NATURAL_COLOURS or any(entry.own_colour for entry in legend):
+        return legend
+    return Legend(tuple(replace(c, colour=default_colour(n)) for n, c in enumerate(legend)))
 
 
 def legend_height(legend: Legend) -> float:

@@ -20,6 +20,7 @@ from bandwise.report.study.drawing import (
     WIDTH,
     Drawing,
     class_legend,
+    contrasting,
     even_columns,
     finish,
     hex_colour,
@@ -75,7 +76,7 @@ def _tsne(comparison: Comparison) -> Iterator[Drawing]:
     embedded = [(marked(row), row.embedding) for row in comparison.rows if row.embedding]
     if not embedded:
         return
-    legend, columns = comparison.legend, even_columns(len(embedded), 4)
+    legend, columns = contrasting(comparison.legend), even_columns(len(embedded), 4)
     below, side = legend_height(legend), min(WIDTH / columns, 3.4) + 0.2
     with figure(WIDTH, math.ceil(len(embedded) / columns) * side + below) as drawn:
         panels = titled_axes(drawn, [name for name, _ in embedded], columns, below)

@@ -15,6 +15,7 @@ from bandwise.report.study.drawing import (
     WIDTH,
     Drawing,
     class_legend,
+    contrasting,
     even_columns,
     finish,
     legend_height,
@@ -24,6 +25,8 @@ from bandwise.report.study.results import Comparison
 
 _TALLEST_PANEL = 3.4
 """Inches."""
+_LEAST_SIDE = 400
+"""A smaller image has its pixels repeated, or PDF viewers would blur one class into the next."""
 
 
 class _Box(NamedTuple):
@@ -38,7 +41,7 @@ def _sheet(
     name: str, caption: str, images: list[tuple[str, Array]], legend: Legend, box: _Box | None
 ) -> Drawing:
     rows, width = images[0][1].shape[:2]
-    aspect = rows / width
+    aspect, repeats = rows / width, math.ceil(_LEAST_SIDE / max(rows, width))
     columns = even_columns(len(images), min(max(round(4.6 * math.sqrt(aspect)), 1), 7))
     panel_height = min(WIDTH / columns * aspect, _TALLEST_PANEL) + 0.2
     below = legend_height(legend)
@@ -46,10 +49,9 @@ def _sheet(
     with figure(WIDTH, math.ceil(len(images) / columns) * panel_height + below) as drawn:
         panels = titled_axes(drawn, titles, columns, below)
         for axes, (_, image) in zip(panels, images, strict=True):
-            axes.add_patch(
-                Rectangle((-0.5, -0.5), width, rows, color="#111111", linewidth=0, zorder=-1)
-            )
-            axes.imshow(image, interpolation="none")
+            axes.add_patch(Rectangle((0, 0), width, rows, color="#111111", linewidth=0, zorder=-1))
+            enlarged = image.repeat(repeats, 0).repeat(repeats, 1)
+            axes.imshow(enlarged, interpolation="none", extent=(0, width, rows, 0))
             if box:
                 # White on black shows against any class's colour.
                 edge = [withStroke(linewidth=2, foreground="black")]
@@ -61,7 +63,7 @@ def _sheet(
 def map_figures(comparison: Comparison) -> Iterator[Drawing]:
     if (panels := comparison.panels) is None:
         return
-    legend, inset, step = comparison.legend, panels.inset, panels.step
+    legend, inset, step = contrasting(comparison.legend), panels.inset, panels.step
     maps = [(marked(row), row.map) for row in comparison.rows if row.map]
     run = f"The first run on {comparison.title}"
     ids = [
@@ -73,7 +75,7 @@ def map_figures(comparison: Comparison) -> Iterator[Drawing]:
     if not maps:
         yield _sheet("maps", f"{run}.", whole, legend, None)
         return
-    corner = inset.column / step - 0.5, inset.row / step - 0.5
+    corner = inset.column / step, inset.row / step
     box = _Box(corner, inset.columns / step, inset.rows / step)
     yield _sheet("maps", f"{run}. The box marks the enlarged part.", whole, legend, box)
     maps.insert(0, ("Reference", panels.reference))
