@@ -25,6 +25,7 @@ from bandwise.io.campaign import Campaign, Member
 from bandwise.io.campaign_labels import Parts, dataset_of, drawn_labels
 from bandwise.io.open_cube import open_cube
 from bandwise.io.read_labels import pair_labels, read_labels
+from bandwise.progress import log
 
 _WHOLE_CUBE_LABELS = 1_500_000
 """Pixels that the cubes with one class each share out. More would add time, and no specimen."""
@@ -127,7 +128,7 @@ def _require_one_kind(campaign: Campaign) -> None:
         cause = f"{member.cube.name} has no white reference, and the other cubes have. {remedy}"
         campaign.skip(member, BandwiseError(cause))
     if campaign.several:
-        campaign.note(f"Turned the counts of {len(calibrated):,} cubes into reflectance.")
+        log.info(f"Turned the counts of {len(calibrated):,} cubes into reflectance.")
 
 
 def read_members(campaign: Campaign, test_labels: Any = None, room: float = math.inf) -> Members:
