@@ -39,7 +39,7 @@ def test_every_public_name_loads():
 
 def test_models_lists_sizes_and_settings(cli):
     entries = {entry["name"]: entry for entry in json.loads(cli("models", "--json").out)}
-    assert len(entries) == 31
+    assert len(entries) == 33
     assert (entries["hybridsn"]["patch"], entries["hybridsn"]["parameters"]) == (13, 520_320)
     assert all(entry["family"] and entry["paper"] for entry in entries.values())
     assert "gamma" in cli("models", "svm").out

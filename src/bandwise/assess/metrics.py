@@ -132,9 +132,11 @@ def reliability(
     confidence: Floats, correct: Mask, weights: Floats | None = None
 ) -> dict[str, list[Any]]:
     """Mean confidence, accuracy and pixels in each tenth of confidence that holds any."""
+    weights = np.ones(len(correct)) if weights is None else weights
+    counted = weights > 0
+    confidence, correct, weights = confidence[counted], correct[counted], weights[counted]
     tenths = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
     _, bins, counts = np.unique(tenths, return_inverse=True, return_counts=True)
-    weights = np.ones(len(bins)) if weights is None else weights
     totals = np.bincount(bins, weights)
     return {
         "confidence": (np.bincount(bins, weights * confidence) / totals).tolist(),

@@ -3,6 +3,7 @@
 The ranking is SR-SSIM: Xu et al., IEEE TGRS 59(11), 2021, doi:10.1109/TGRS.2020.3048138.
 """
 
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -32,7 +33,8 @@ def structural_similarity(spectra: Floats, windows: Integers, value_range: float
 
     # Each thread's task adds up many chunks, so that few partial sums are held.
     small = chunks(count, _CHUNK_VALUES // bands**2 + 1)
-    sums = thread_map(lambda some: sum(map(total, small[some])), chunks(len(small), 256))
+    tasks = chunks(len(small), 256)
+    sums = thread_map(lambda some: reduce(np.add, map(total, small[some])), tasks)
     mean: Floats = np.sum(sums, axis=0) / count
     return mean
 

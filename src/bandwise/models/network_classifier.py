@@ -40,7 +40,7 @@ class NetworkClassifier(Classifier):
         self.classes = values["classes"]
         self.halo = self.patch // 2
         self.device = next(module.parameters()).device.type
-        self.temperature = positive_number({"temperature": 1} | values, "temperature")
+        self.temperature: float = positive_number({"temperature": 1} | values, "temperature")
 
     def to(self, device: str) -> None:
         if (device := resolve_device(device)) != self.device:

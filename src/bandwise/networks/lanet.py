@@ -62,9 +62,9 @@ class PatchAttention(nn.Module):
         self.gate = _gate(width, width)
 
     def forward(self, maps: Tensor) -> Tensor:
-        maps = self.narrow(maps)
-        pooled = functional.adaptive_avg_pool2d(maps, max(maps.shape[-1] // self.window, 1))
-        return maps + maps * _resized(self.gate(pooled), maps.shape[2:])
+        narrow: Tensor = self.narrow(maps)
+        pooled = functional.adaptive_avg_pool2d(narrow, max(narrow.shape[-1] // self.window, 1))
+        return narrow + narrow * _resized(self.gate(pooled), narrow.shape[2:])
 
 
 class LaNet(nn.Module):

@@ -57,7 +57,8 @@ def _radars(
 
     def outline(values: Floats) -> Floats:
         radii = ((values - centre) / (100 - centre)).clip(0)
-        return (spokes * np.append(radii, radii[0])[:, None]).T
+        corners: Floats = spokes.T * np.append(radii, radii[0])
+        return corners
 
     height = 4.3 if alone else min(1.45 * WIDTH / columns / reach + 0.3, 4.3)
     with figure(WIDTH, math.ceil(count / columns) * height) as drawn:
