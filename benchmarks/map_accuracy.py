@@ -130,7 +130,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=["auto", "svm", "hybridsn", "splits"])
-    parser.add_argument("--seed", type=int, default=4000, help="the method was set below 4000")
+    parser.add_argument("--seed", type=int, default=5000, help="the method was set below 5000")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     for part in arguments.parts:

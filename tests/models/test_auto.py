@@ -15,6 +15,7 @@ from bandwise.models.auto.inner_folds import class_spacing, scatter, thinned
 from bandwise.models.estimator import Estimator
 from bandwise.models.file import model_bytes, model_digest, model_from_bytes
 from benchmarks import auto_scenes as scenes
+from benchmarks import labelling
 from tests.scenes import fields
 
 
@@ -115,6 +116,14 @@ def test_detail_that_no_polygon_shows_is_kept():
     model = fit(values, ids)
     assert accuracy(model, values, truth) > shrunk_lda_accuracy(values, ids, truth) - 0.01
     assert "not smoothed" in model.details["notes"][0]
+
+
+def test_polygons_in_a_city_are_not_smoothed_as_fields(monkeypatch):
+    values, truth = scenes.city(side=100, bands=30, seed=4)
+    ids = labelling.polygons(truth, 4, np.random.default_rng(4))
+    guarded = accuracy(fit(values, ids), values, truth)
+    monkeypatch.setattr("bandwise.models.auto.stacking.smoothing_harms", lambda *_: False)
+    assert guarded > accuracy(fit(values, ids), values, truth) + 0.04
 
 
 def test_samples_are_told_from_polygons_whatever_their_groups():

@@ -1,10 +1,13 @@
-"""A guard for detail that polygons cannot show, such as grains between labelled swatches."""
+"""Guards for detail that polygons cannot show: a city's roofs, or grains between swatches."""
 
-from bandwise.arrays import Integers
+import numpy as np
+
+from bandwise.arrays import Floats, Integers
 from bandwise.data.scene import Scene
 from bandwise.models.auto.base_fitting import fit_base_model
 from bandwise.models.auto.out_of_fold import Examples, OutOfFold
-from bandwise.models.auto.tuning import CLEAN_ERROR, MOST_CHANGES
+from bandwise.models.auto.tuning import CLEAN_ERROR, MOST_CHANGES, SCORE_SCALES, SMOOTHING_LOSS
+from bandwise.models.auto.views import Candidate
 from bandwise.models.neighbourhoods import project_window
 
 _WINDOWS, _SIDE = 32, 17
@@ -33,3 +36,24 @@ def has_finer_detail(scene: Scene, examples: Examples, found: OutOfFold, used: I
             pairs += int(both.sum())
     # Each wrong pixel makes two changes along a line.
     return bool(changes > pairs * (MOST_CHANGES + 2 * errors[view]))
+
+
+def smoothing_harms(found: OutOfFold, counts: Floats) -> bool:
+    """Whether held-out whole fields are mapped worse with wide smoothing than with none.
+
+    Then the scene has no fields to remember, though a piece of a polygon always seems to be in one.
+    The candidates must agree on that both when blended and one by one, since few fields are noisy.
+    """
+    if not counts.any() or found.grouping.wall_to_wall:
+        return False
+    kernels, widest = [own for own in found.candidates.all if not own.view.linear], SCORE_SCALES[-1]
+    plain = [own for own in kernels if not (own.view.smoothed or own.score_scale)]
+    wide = [own for own in kernels if own.view.remembers_fields or own.score_scale >= widest]
+
+    def accuracies(candidates: list[Candidate]) -> Floats:
+        scores = found.scores[:, [found.candidates.all.index(own) for own in candidates]]
+        blended = scores.sum(axis=1).argmax(axis=1) == found.targets
+        singly = (scores.argmax(axis=2) == found.targets[:, None]).mean(axis=1)
+        return np.array([np.average(right, weights=counts) for right in (blended, singly)])
+
+    return bool((accuracies(wide) < accuracies(plain) - SMOOTHING_LOSS).all())

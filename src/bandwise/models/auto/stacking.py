@@ -10,6 +10,7 @@ from bandwise.arrays import Floats, Integers, Mask
 from bandwise.models.auto import tuning
 from bandwise.models.auto.base_models import softmax
 from bandwise.models.auto.blend import Blend, log_scores
+from bandwise.models.auto.fine_detail import smoothing_harms
 from bandwise.models.auto.out_of_fold import OutOfFold
 from bandwise.models.auto.tile import NEIGHBOURS
 from bandwise.models.auto.views import (
@@ -92,12 +93,11 @@ def fit_stack(found: OutOfFold, *, smooth: bool = True) -> Stack:
         if not stack.blend.weights[0, remembering].any():
             weights = _weights(found, pooled, stack.blend.weights[0])
             stack = _one_blend(found, weights, pooled)
+        elif smoothing_harms(found, counts.fields):
+            stack = _narrow_blend(found, counts.fields, tuning.SCORE_SCALES[1])
         stack = _with_stencil(stack, counts.fields + counts.pieces)
     else:
-        plain = np.array([not (view.smoothed or scale) for view, scale in found.candidates.all])
-        blends = _even_blends(found.candidates, remembering=False)
-        prior = _prior(found, blends[~blends[:, ~plain].any(axis=1)], pooled)
-        stack = _one_blend(found, _weights(found, pooled, prior, plain), pooled)
+        stack = _narrow_blend(found, pooled, 0)
     emphasis = found.grouping.emphasis / np.average(found.grouping.emphasis, weights=stack.counts)
     return _calibrated(replace(stack, counts=stack.counts * emphasis))
 
@@ -238,6 +238,14 @@ def _one_blend(found: OutOfFold, weights: Floats, counts: Floats) -> Stack:
         return Stack.of(found, weights, counts)
     low, high = np.quantile(found.novelty_of(PRINCIPAL), [0.2, 0.98])
     return Stack.of(found, weights, counts, PRINCIPAL, (low, max(high, 2 * low)))
+
+
+def _narrow_blend(found: OutOfFold, counts: Floats, widest: float) -> Stack:
+    """One blend of the views of single pixels, with their scores smoothed at this scale at most."""
+    allowed = np.array([not v.smoothed and scale <= widest for v, scale in found.candidates.all])
+    blends = _even_blends(found.candidates, remembering=False)
+    prior = _prior(found, blends[~blends[:, ~allowed].any(axis=1)], counts)
+    return _one_blend(found, _weights(found, counts, prior, allowed), counts)
 
 
 def _guess(found: OutOfFold) -> Stack:

@@ -71,6 +71,8 @@ CLEAN_ERROR = 0.1
 """Spectra alone classify well if a linear view's out-of-fold error is below this."""
 MOST_CHANGES = 0.25
 """The share of neighbours in different classes beyond which objects are a few pixels wide."""
+SMOOTHING_LOSS = 0.025
+"""A scene has no fields if wide smoothing costs more than this accuracy on held-out ones."""
 
 # Strange ground
 
