@@ -16,17 +16,19 @@ from bandwise.data.training_set import TrainingSet
 from bandwise.models.contract import FitOptions
 from bandwise.models.registry import model_spec
 from bandwise.networks.hamida import BandsLastConv3d
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.mish import Mish
+from bandwise.networks.layers.training_convolutions import Convolutions
 from benchmarks.common import indian_pines, matrix_product_rate, print_table
 
-MODELS = ["hybridsn", "hybridsn-mish", "convvitmamba", "vp-hype", "ssftt", "vit", "hamida"]
+MODELS = ["hybridsn", "hybridsn-mish", "convvitmamba", "vp-hype", "massformer", "ssftt", "vit"]
 OPTIONS = {"vp-hype": {"prompts": "visual"}}  # This mode needs no text encoder.
 OPTIMISERS = {"adam": "Adam", "adamw": "AdamW", "adamax": "Adamax", "sgd": "SGD"}
 
 
 def use_stock_layers(network):
     for layer in network.modules():
-        if type(layer) in (BandsLastConv3d, Mish):
+        if type(layer) in (BandsLastConv3d, Convolutions, Dropout, Mish):
             layer.__class__ = type(layer).__base__
     return network
 
@@ -56,7 +58,7 @@ def measure(name, cube, labels, arguments, rate):
     with FlopCounterMode(display=False) as counter:
         network(torch.rand(batch, bands, patch, patch)).sum().backward()
     per_step = counter.get_total_flops() / 2
-    steps = int(np.clip(arguments.seconds * rate / 2 / per_step, 2, 60))
+    steps = int(np.clip(arguments.seconds * rate / 2 / per_step, 8, 60))
     pixels = min(steps, len(labels) // batch) * batch
     chosen = labels.take(np.linspace(0, len(labels) - 1, pixels).astype(int))
     data = TensorDataset(torch.rand(pixels, bands, patch, patch), torch.from_numpy(chosen.targets))

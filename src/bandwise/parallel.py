@@ -88,11 +88,14 @@ def chunks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
-def compiled(*signatures: Any, **options: Any) -> Callable[[Function], Function]:
+def compiled(
+    *signatures: Any, for_c: bool = False, **options: Any
+) -> Callable[[Function], Function]:
     """`numba.njit`, free of the interpreter lock, and cached on disk if any folder is writable."""
-    from numba import njit
+    from numba import cfunc, njit
 
-    jit = partial(njit, *signatures, nogil=True, error_model="numpy", **options)
+    kind = cfunc if for_c else partial(njit, nogil=True)
+    jit = partial(kind, *signatures, error_model="numpy", **options)
 
     def decorate(function: Function) -> Function:
         try:

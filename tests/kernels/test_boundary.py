@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from bandwise._kernels.convolution import Bases, Filters, Packing, convolve, gradients
 from bandwise._kernels.filters import PackedFilter, filter_row
 from bandwise._kernels.mish import mish_and_slope
 from bandwise._kernels.products import PackedMatrix, kernel, kernel_sums
@@ -18,7 +19,16 @@ def packed_filter(weight, bias, tap=(0, 0, 0)):
     return PackedFilter(weight, bias, {(0,): [tap]}, activation="relu", **sizes)
 
 
+def convolution(maps, to_points, from_points, weights, bias, *slopes):
+    bases, filters = Bases(to_points, from_points), Filters(PACKING, weights)
+    convolve(maps, bases, filters, bias, rectified=False, threads=1)
+    gradients(maps, bases, PACKING, filters, *slopes, 1)
+
+
+PACKING = Packing((32, 32, 1, 3), 1, 0, 1)
+MAPS = 2, 4, 5, 32
 CALLS = {
+    "convolution": (convolution, [MAPS, (6, 4), (6, 4), (6, 3072), (32,), MAPS, MAPS]),
     "product": (lambda matrix, values: PackedMatrix(matrix)(values), [(4, 3), (5, 4)]),
     "kernel": (kernel, [(5, 2, 3), (2, 7, 5)]),
     "sums": (lambda *arrays: kernel_sums(*arrays, 7), [(5, 2, 3), (2, 7, 5), (4, 7)]),

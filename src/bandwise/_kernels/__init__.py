@@ -13,7 +13,7 @@ from bandwise.progress import log
 
 
 @cache
-def compiles(module: Literal["products", "filters", "transformer", "mish"]) -> bool:
+def compiles(module: Literal["products", "filters", "transformer", "mish", "convolution"]) -> bool:
     """Whether this module of kernels can run here."""
     try:
         import_module(f"{__name__}.{module}")

@@ -12,6 +12,7 @@ from numba.types import UniTuple
 
 from bandwise._kernels.activations import GELU, IDENTITY, MISH, RELU, activate
 from bandwise._kernels.buffers import address, check, empty, packed
+from bandwise._kernels.panels import deal_panels
 from bandwise._kernels.registers import (
     LANES,
     ROWS,
@@ -78,7 +79,7 @@ def _filter_run(
                         # The next band's inputs lie in too many places for the hardware to foresee.
                         prefetch(left + depth, stride, count)
                     right = weights + taps[tap, 3] * depth * LANES
-                    total = multiply_add(total, left, stride, count, 1, right, depth)
+                    total = multiply_add(total, left, stride, count, 1, right, LANES, depth)
                     tap += 1
                 store(total, scratch + product * _BLOCK, LANES, ROWS)
             term = 0
@@ -147,11 +148,15 @@ class PackedFilter:
             raise ValueError(f"A tap lies outside the filter, whose side is {self.side}.")
         self.input_variants, self.inputs = int(taps[:, 2].max()) + 1, bands * weight.shape[1]
         self.features = len(band_starts) * len(weight)
-        self._packed: dict[tuple[int, ...], tuple[Floats, Floats]] = {}
-        panels = []
-        for first in range(0, self.features, LANES):
-            band, output = np.divmod(np.arange(first, self.features)[:LANES], len(weight))
-            panels.append(self._panel(weight, bias, bands, output, np.take(band_starts, band)))
+        dealt = deal_panels(weight, bands, band_starts)
+        self._packed = {
+            pattern: (packed(weights), packed(np.pad(bias[own], (0, LANES - len(own)))))
+            for pattern, (_, own, weights, _) in {each.pattern: each for each in dealt}.items()
+        }
+        panels = [
+            (each.first, each.weights.shape[2], *map(address, self._packed[each.pattern]))
+            for each in dealt
+        ]
         terms = [
             [number for number, users in enumerate(products) if variant in users]
             for variant in range(variants)
@@ -166,24 +171,6 @@ class PackedFilter:
             np.cumsum([len(some) for some in terms], dtype=np.int64),
             _ACTIVATIONS[activation],
         )
-
-    def _panel(
-        self, weight: Floats, bias: Floats, bands: int, outputs: Integers, origins: Integers
-    ) -> tuple[int, ...]:
-        """Pack up to `LANES` outputs, with weights for only the bands that they read."""
-        channels, band_taps = weight.shape[1:3]
-        low, high = np.clip([origins.min(), origins.max() + band_taps], 0, bands)
-        key = (*outputs, *(origins - low), high - low)
-        if key not in self._packed:
-            weights = np.zeros((self.side, self.side, high - low, channels, LANES), np.float32)
-            for lane, (output, origin) in enumerate(zip(outputs, origins, strict=True)):
-                start, stop = max(origin, low), min(origin + band_taps, high)
-                if start < stop:
-                    taps = weight[output, :, start - origin : stop - origin].transpose(2, 3, 1, 0)
-                    weights[:, :, start - low : stop - low, :, lane] = taps
-            biases = np.pad(bias[outputs], (0, LANES - len(outputs)))
-            self._packed[key] = packed(weights), packed(biases)
-        return low * channels, (high - low) * channels, *map(address, self._packed[key])
 
 
 def filter_row(first: PackedFilter, then: PackedFilter | None, sources: Sequence[Floats]) -> Floats:

@@ -28,7 +28,9 @@ def _multiply(left: int, rows: int, depth: int, panels: int, out: int, width: in
             right = panels + column * depth
             for row in range(first, min(first + _CACHED_ROWS, rows), ROWS):
                 count = rows - row
-                total = multiply_add(filled(0.0), left + row * depth, depth, count, 1, right, depth)
+                total = multiply_add(
+                    filled(0.0), left + row * depth, depth, count, 1, right, LANES, depth
+                )
                 store(total, out + row * width + column, width, count)
 
 

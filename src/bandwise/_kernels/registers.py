@@ -169,20 +169,29 @@ def prefetch(context: Any, address: Any, stride: Any, count: Any) -> tuple[Any, 
 
 @_operation
 def multiply_add(
-    context: Any, block: Any, left: Any, stride: Any, count: Any, step: Any, right: Any, depth: Any
+    context: Any,
+    block: Any,
+    left: Any,
+    stride: Any,
+    count: Any,
+    step: Any,
+    right: Any,
+    pitch: Any,
+    depth: Any,
 ) -> tuple[Any, Any]:
     """`block + left @ right`.
 
-    `left` is (count, depth) with strides (stride, step); `right` is (depth, LANES), contiguous.
+    `left` is (count, depth) with strides (stride, step); `right` is (depth, LANES) with rows
+    `pitch` apart.
     """
 
     def emit(builder: Value, block: Value, *arguments: Value) -> Value:
-        left, stride, count, step, right, depth = arguments
+        left, stride, count, step, right, pitch, depth = arguments
         lefts, right = _row_pointers(builder, left, stride, count), _pointer(builder, right)
         sums = [cgutils.alloca_once_value(builder, part) for part in _split(builder, block)]
         for part, first in enumerate(range(0, LANES, _SPAN)):
             with _rolled_loop(builder, depth) as index:
-                place = builder.add(builder.mul(index, _INDEX(LANES)), _INDEX(first))
+                place = builder.add(builder.mul(index, pitch), _INDEX(first))
                 at = builder.bitcast(builder.gep(right, [place]), _PART.as_pointer())
                 row = builder.load(at, align=4)
                 offset = builder.mul(index, step)
@@ -192,7 +201,7 @@ def multiply_add(
                     builder.store(builder.fadd(builder.load(total), product, flags=_FUSE), total)
         return cgutils.pack_array(builder, [builder.load(total) for total in sums])
 
-    return _typed(_block, (block, left, stride, count, step, right, depth), emit)
+    return _typed(_block, (block, left, stride, count, step, right, pitch, depth), emit)
 
 
 @_operation

@@ -81,7 +81,7 @@ def _add_attention(
             out = (keys if panel < heads else values) + panel % heads * LANES
             for row in range(0, group * length, ROWS):
                 left, right = standard_at + row * LANES, weights + panel * LANES * LANES
-                total = multiply_add(filled(0.0), left, LANES, ROWS, 1, right, LANES)
+                total = multiply_add(filled(0.0), left, LANES, ROWS, 1, right, LANES, LANES)
                 store(total, out + row * inner, inner, ROWS)
         for pixel in range(group):
             for token in range(length):
@@ -91,14 +91,14 @@ def _add_attention(
                 for pair in range(pixel * pairs, (pixel + 1) * pairs, ROWS):
                     count = (pixel + 1) * pairs - pair
                     left, right = keys + pair * LANES, queries_at + panel * LANES * LANES
-                    total = multiply_add(filled(0.0), left, LANES, count, 1, right, LANES)
+                    total = multiply_add(filled(0.0), left, LANES, count, 1, right, LANES, LANES)
                     store(total, scores + pair * span + panel * LANES, span, count)
         _softmax(scores, group, length, heads * span)
         for pixel in range(group):
             for token in range(0, length, ROWS):
                 place, count = here + (pixel * length + token) * LANES, length - token
                 left, right = scores + pixel * pairs * span + token, values + pixel * pairs * LANES
-                total = multiply_add(load(bias, 0, ROWS), left, 1, count, span, right, pairs)
+                total = multiply_add(load(bias, 0, ROWS), left, 1, count, span, right, LANES, pairs)
                 store(total + load(place, LANES, count), place, LANES, count)
 
 
@@ -121,10 +121,12 @@ def _add_mlp(
         _standardise(place, rows, eps, scratch)
         for first in range(0, hidden, LANES):
             total = load(expand_bias + first, 0, ROWS)
-            total = multiply_add(total, scratch, LANES, rows, 1, expand + first * LANES, LANES)
+            total = multiply_add(
+                total, scratch, LANES, rows, 1, expand + first * LANES, LANES, LANES
+            )
             store(gelu(total), middle + first, hidden, ROWS)
         total = multiply_add(
-            load(contract_bias, 0, ROWS), middle, hidden, ROWS, 1, contract, hidden
+            load(contract_bias, 0, ROWS), middle, hidden, ROWS, 1, contract, LANES, hidden
         )
         store(load(place, LANES, rows) + gelu(total), place, LANES, rows)
 

@@ -11,11 +11,14 @@ from bandwise.networks.layers.initialisation import keras_initialise
 from bandwise.networks.layers.mlp import linear_stack
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import Stack
+from bandwise.networks.layers.training_convolutions import Convolutions
 from bandwise.networks.recipes import CONVVITMAMBA_BASELINE
 from bandwise.networks.spec import NetworkSpec
 
 
 class Cnn3d(Stack):
+    sequence = Convolutions
+
     def __init__(self, bands: int, patch: int, classes: int) -> None:
         check_sizes("cnn3d", bands, patch, classes, least_bands=7, least_patch=7)
         super().__init__(

@@ -15,12 +15,14 @@ from bandwise._kernels import compiles
 from bandwise.networks.layers.attention import Attention
 from bandwise.networks.layers.blocks import PreNormBlock
 from bandwise.networks.layers.compiled import compiled_block
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.filters import Filter, after_norm, read_filters
 from bandwise.networks.layers.initialisation import keras_initialise
 from bandwise.networks.layers.mlp import Mlp, linear_stack
 from bandwise.networks.layers.sharing import HEAD_COPIES, Dense, Stem, pointwise
 from bandwise.networks.layers.sizes import check_size, check_sizes
 from bandwise.networks.layers.strips import Strips
+from bandwise.networks.layers.training_convolutions import Convolutions
 from bandwise.networks.layers.variants import SharedFilter, windows
 from bandwise.networks.spec import NetworkSpec, Recipe
 
@@ -35,7 +37,7 @@ _EPS = 1e-6
 
 def _branch(kernel: tuple[int, int, int]) -> nn.Sequential:
     padding = kernel[0] // 2, kernel[1] // 2, kernel[2] // 2
-    return nn.Sequential(
+    return Convolutions(
         nn.Conv3d(1, _FILTERS, kernel, padding=padding),
         nn.ReLU(inplace=True),
         nn.Conv3d(_FILTERS, _FILTERS, kernel, padding=padding),
@@ -162,7 +164,7 @@ class ConvVitMamba(nn.Module):
         self.features = linear_stack([_WIDTH, 128, 64], nn.GELU, 0.25)
         self.mixer = GatedMixer(64, 192, mixer_kernel) if mixer else None
         self.head = nn.Sequential(
-            nn.Dropout(0.5), nn.Linear(64, 64), nn.GELU(), nn.Linear(64, classes)
+            Dropout(0.5), nn.Linear(64, 64), nn.GELU(), nn.Linear(64, classes)
         )
         keras_initialise(self)
 

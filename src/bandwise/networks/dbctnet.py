@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from bandwise.networks.layers.attention import attend, join_heads
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.sharing import Dense
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import share_rows
@@ -81,7 +82,7 @@ class Encoder(nn.Module):
         self.output = Planar(2, 1, patch)
         self.norm = nn.LayerNorm(patch * patch)
         self.feed_forward = Planar(1, 1, patch)
-        self.dropout = nn.Dropout(0.1)
+        self.dropout = Dropout(0.1)
 
     def forward(self, tokens: Tensor) -> Tensor:
         planes = self.dropout(self.projection(tokens)).unflatten(2, (6, -1))

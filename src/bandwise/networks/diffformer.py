@@ -12,6 +12,7 @@ from bandwise.networks.layers.blocks import (
     PostNormBlock,
     first_token,
 )
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.initialisation import keras_initialise
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import StemNetwork
@@ -33,7 +34,7 @@ class DifferentialAttention(nn.Module):
         self.query, self.key, self.value, self.output = (
             nn.Linear(_WIDTH, _WIDTH) for _ in range(4)
         )
-        self.dropout = nn.Dropout(0.1)
+        self.dropout = Dropout(0.1)
 
     def forward(self, tokens: Tensor, *, keep: int | None = None) -> Tensor:
         queries, keys, values = (
@@ -60,7 +61,7 @@ def _block() -> PostNormBlock:
         nn.Linear(_WIDTH, 4 * _WIDTH),
         ResidualGate(),
         nn.Linear(2 * _WIDTH, _WIDTH),
-        nn.Dropout(0.1),
+        Dropout(0.1),
     )
     return PostNormBlock(_WIDTH, DifferentialAttention(), mlp, eps=1e-6)
 

@@ -9,10 +9,12 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.initialisation import keras_initialise
 from bandwise.networks.layers.mish import Mish
 from bandwise.networks.layers.sharing import Dense, share
 from bandwise.networks.layers.sizes import check_sizes
+from bandwise.networks.layers.training_convolutions import Convolutions
 from bandwise.networks.spec import NetworkSpec, Recipe
 
 _BANDS_LOST = 12
@@ -33,7 +35,7 @@ class HybridSN(nn.Module):
             least_patch=_PIXELS_LOST + 1,
         )
         self.bands, self.patch = bands, patch
-        self.layers = nn.Sequential(
+        self.layers = Convolutions(
             nn.Unflatten(1, (1, bands)),
             nn.Conv3d(1, 8, (7, 3, 3)),
             self.activation(),
@@ -47,10 +49,10 @@ class HybridSN(nn.Module):
             nn.Flatten(),
             nn.Linear(64 * (patch - _PIXELS_LOST) ** 2, 256),
             self.activation(),
-            nn.Dropout(0.4),
+            Dropout(0.4),
             nn.Linear(256, 128),
             self.activation(),
-            nn.Dropout(0.4),
+            Dropout(0.4),
             nn.Linear(128, classes),
         )
         keras_initialise(self)

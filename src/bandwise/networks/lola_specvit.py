@@ -13,6 +13,7 @@ from bandwise.networks.layers.blocks import (
     PreNormBlock,
     drop_path_rates,
 )
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.initialisation import normal_initialise
 from bandwise.networks.layers.mlp import SwiGlu
 from bandwise.networks.layers.sizes import check_size, check_sizes
@@ -164,7 +165,7 @@ class LolaSpecVit(nn.Module):
         )
         size = (patch // 2, bands // 2)
         self.positions = nn.Parameter(0.02 * torch.randn(width, *size))
-        self.encoder = nn.Sequential(nn.Dropout(0.1))
+        self.encoder = nn.Sequential(Dropout(0.1))
         depths = {"first": first_depth, "second": second_depth, "third": third_depth}
         rates = iter(drop_path_rates(0.2, sum(map(abs, depths.values()))))
         for heads, (stage, depth) in zip((4, 8, 16), depths.items(), strict=True):

@@ -13,6 +13,7 @@ from bandwise.networks.layers.blocks import (
     PreNormBlock,
     first_token,
 )
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import StemNetwork
@@ -20,6 +21,7 @@ from bandwise.networks.layers.tokens import (
     as_tokens,
     prepend,
 )
+from bandwise.networks.layers.training_convolutions import Convolutions
 from bandwise.networks.spec import NetworkSpec, Recipe
 
 _WIDTH = 64
@@ -38,6 +40,7 @@ class MemoryAttention(nn.Module):
 
 class MassFormer(StemNetwork):
     dense_gain = 1.5
+    sequence = Convolutions
 
     def __init__(self, bands: int, patch: int, classes: int) -> None:
         check_sizes("massformer", bands, patch, classes, least_bands=3, least_patch=7)
@@ -51,10 +54,10 @@ class MassFormer(StemNetwork):
             nn.Conv2d(8 * (bands - 2), _WIDTH, 3),
             nn.ReLU(),
         )
-        self.memory_dropout = nn.Dropout(0.1)
+        self.memory_dropout = Dropout(0.1)
         self.class_token = nn.Parameter(torch.zeros(_WIDTH))
         self.positions = nn.Parameter(0.001 * torch.randn((patch - 4) ** 2 + 1, _WIDTH))
-        self.dropout = nn.Dropout(0.2)
+        self.dropout = Dropout(0.2)
         self.blocks = nn.ModuleList(
             PreNormBlock(_WIDTH, MemoryAttention(), Mlp(_WIDTH, 512, dropout=0.1)) for _ in range(2)
         )

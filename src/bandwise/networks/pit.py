@@ -14,6 +14,7 @@ from bandwise.networks.layers.blocks import (
     PreNormBlock,
     first_token,
 )
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.sizes import check_size, check_sizes
 from bandwise.networks.layers.tokens import (
@@ -59,7 +60,7 @@ class Pit(nn.Module):
         side, last_width = patch - 2, 8 * width
         self.class_token = nn.Parameter(torch.randn(width))
         self.positions = nn.Parameter(torch.randn(side * side + 1, width))
-        self.dropout = nn.Dropout(0.1)
+        self.dropout = Dropout(0.1)
         self.layers = nn.ModuleList()
         for stage in range(4):
             if stage:

@@ -12,6 +12,7 @@ from bandwise.networks.layers.blocks import (
     PreNormBlock,
     first_token,
 )
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.mlp import Mlp
 from bandwise.networks.layers.sizes import check_sizes
 from bandwise.networks.layers.stems import StemNetwork
@@ -44,7 +45,7 @@ class Ssftt(StemNetwork):
         self.tokenizer = Tokenizer(_TOKENS, _WIDTH)
         self.class_token = nn.Parameter(torch.zeros(_WIDTH))
         self.positions = nn.Parameter(0.02 * torch.randn(_TOKENS + 1, _WIDTH))
-        self.dropout = nn.Dropout(0.1)
+        self.dropout = Dropout(0.1)
         # As released, scores are scaled by the full width and not by a head's.
         attention = Attention(_WIDTH, 8, scale=_WIDTH**-0.5, output_dropout=0.1)
         self.block = PreNormBlock(_WIDTH, attention, Mlp(_WIDTH, 8, dropout=0.1))

@@ -13,6 +13,7 @@ from bandwise.networks.layers.attention import Attention
 from bandwise.networks.layers.blocks import (
     PreNormBlock,
 )
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.initialisation import keras_initialise
 from bandwise.networks.layers.mlp import Mlp, linear_stack
 from bandwise.networks.layers.sizes import check_size, check_sizes
@@ -48,7 +49,7 @@ class Vit(nn.Module):
         self.encoder = nn.Sequential(*blocks, nn.LayerNorm(_WIDTH, 1e-6))
         self.head = nn.Sequential(
             nn.Flatten(),
-            nn.Dropout(0.5),
+            Dropout(0.5),
             *linear_stack([tokens * _WIDTH, 2048, 1024], nn.GELU, 0.5),
             nn.Linear(1024, classes),
         )

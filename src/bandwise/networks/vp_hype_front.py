@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from bandwise.networks.layers.training_convolutions import Convolutions
 from bandwise.parallel import chunks
 
 Layout = Literal["released", "paper"]
@@ -46,7 +47,7 @@ class FrontEnd(nn.Module):
     def __init__(self, stem: int, width: int, patch: int, layout: Layout) -> None:
         super().__init__()
         self.width, self.patch, self.layout = width, patch, layout
-        self.layers = nn.Sequential()
+        self.layers = Convolutions()
         for inputs, outputs in (1, stem), (stem, width):
             convolution = nn.Conv3d(inputs, outputs, 3, padding=1, bias=False)
             self.layers.extend([convolution, nn.BatchNorm3d(outputs, 1e-3, 0.01), nn.SiLU()])

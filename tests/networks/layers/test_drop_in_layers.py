@@ -3,6 +3,7 @@ import torch
 from torch import nn
 
 from bandwise.networks.hamida import BandsLastConv3d
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.mish import Mish
 from bandwise.networks.vp_hype_linear import linear
 
@@ -59,3 +60,15 @@ def test_conv3d_equals_the_stock_layer(bands, channels, options):
 def test_mish_equals_the_stock_layer(arrange):
     torch.manual_seed(0)
     assert_same_values_and_gradients(Mish(), nn.Mish(), arrange(5 * torch.randn(37, 41, 43)))
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_drops_each_value_at_its_rate_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    inputs = torch.ones(50_001, 4, requires_grad=True)
+    outputs = Dropout(rate)(inputs)
+    assert (outputs == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.01)
+    assert outputs.unique().tolist() == pytest.approx([0, 1 / (1 - rate)], rel=1e-3)
+    assert (outputs.T.corrcoef() - torch.eye(4)).abs().max() < 0.02
+    assert torch.equal(torch.autograd.grad(outputs.sum(), inputs)[0], outputs)
+    assert Dropout(rate).eval()(inputs) is inputs

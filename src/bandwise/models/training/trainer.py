@@ -132,10 +132,10 @@ class Trainer:
 
     def _run_stage(self) -> None:
         schedule, title = self._schedule, f"{self._record.stage.capitalize()} {self._name}"
+        self._module.train()
         epoch, shown, clock = None, 0.0, time.perf_counter()
         wait = min(_ESTIMATE_STEPS[self._device], schedule.steps_left // 4)
         estimate_at = schedule.step + SLOW_STEPS + wait
-        self._module.train()
         with progress(title, schedule.steps, "steps") as advance:
             while schedule.steps_left:
                 number, batch = divmod(schedule.step, schedule.steps_per_epoch)

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from bandwise.networks.layers.dropout import Dropout
+
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:
     """(N, tokens, heads x width) to (N, heads, tokens, width)."""
@@ -62,7 +64,7 @@ class Attention(nn.Module):
         self.key = nn.Linear(width, inner, bias)
         self.value = nn.Linear(width, inner, bias)
         self.output = nn.Linear(inner, width)
-        self.output_dropout = nn.Dropout(output_dropout)
+        self.output_dropout = Dropout(output_dropout)
 
     def forward(
         self, tokens: Tensor, memory: Tensor | None = None, *, keep: int | None = None

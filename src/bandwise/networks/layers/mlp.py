@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from torch import Tensor, nn
 from torch.nn import functional
 
+from bandwise.networks.layers.dropout import Dropout
+
 Activation = Callable[[], nn.Module]
 
 
@@ -15,7 +17,7 @@ def linear_stack(
     rates = dropout if isinstance(dropout, Sequence) else [dropout] * (len(widths) - 1)
     layers: list[nn.Module] = []
     for inputs, outputs, rate in zip(widths[:-1], widths[1:], rates, strict=True):
-        layers += [nn.Linear(inputs, outputs), activation(), nn.Dropout(rate)]
+        layers += [nn.Linear(inputs, outputs), activation(), Dropout(rate)]
     return nn.Sequential(*layers)
 
 
@@ -37,7 +39,7 @@ class Mlp(nn.Module):
         self.activation = activation()
         self.contract = nn.Linear(hidden, outputs or width)
         self.output_activation = activation() if activate_output else nn.Identity()
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, tokens: Tensor) -> Tensor:
         hidden = self.dropout(self.activation(self.expand(tokens)))

@@ -13,10 +13,12 @@ from bandwise.networks.layers.sharing import Dense, share
 class Stack(nn.Module):
     """Convolutions and linear layers, from the patch to the logits."""
 
+    sequence = nn.Sequential
+
     def __init__(self, bands: int, patch: int, *layers: nn.Module) -> None:
         super().__init__()
         self.bands, self.patch = bands, patch
-        self.stem = nn.Sequential(*layers)
+        self.stem = self.sequence(*layers)
 
     def forward(self, patches: Tensor) -> Tensor:
         logits: Tensor = self.stem(patches)

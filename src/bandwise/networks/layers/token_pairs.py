@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from bandwise.networks.layers.attention import attend
+from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.tokens import as_tokens
 
 WIDTH = 64
@@ -52,7 +53,7 @@ class AttentiveRecurrence(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.query, self.key, self.value = (nn.Linear(WIDTH, WIDTH) for _ in range(3))
-        self.dropout = nn.Dropout(0.1)
+        self.dropout = Dropout(0.1)
         self.drive = nn.Linear(WIDTH, STATE)
         self.transition = nn.Linear(STATE, STATE)
 
