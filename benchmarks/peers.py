@@ -81,7 +81,9 @@ def _scikit_learn(name, values, ids, settings):
             estimator, grid = RandomForestClassifier(), {"n_estimators": TREE_GRID}
             fitted["model"] = RandomForestClassifier(settings["trees"], n_jobs=-1)
         few = thin(targets.astype(int), settings["search_pixels"])
-        search = GridSearchCV(estimator, grid, cv=settings["search_folds"], n_jobs=-1, refit=False)
+        search = GridSearchCV(
+            estimator, grid, cv=settings["search_folds"] or 3, n_jobs=-1, refit=False
+        )
         search.fit(features[few], targets[few])
         fitted["model"].fit(features, targets)
 

@@ -6,7 +6,8 @@ from sklearn.svm import SVC
 
 import bandwise
 from bandwise.models import forest, svm
-from bandwise.models.pixelwise import Sample, search_folds
+from bandwise.models.pixelwise import Sample, search_folds, search_sample
+from bandwise.models.trees import count_votes, grow, join
 from tests.scenes import fields
 
 
@@ -51,13 +52,14 @@ def test_forest_gives_scikit_learn_s_probabilities(classes):
 def test_forest_shares_votes_where_equal_spectra_have_different_labels():
     rng = np.random.default_rng(0)
     sample = Sample(rng.integers(0, 3, (200, 2)).astype(np.float32), rng.integers(0, 3, 200))
-    votes = forest._votes(forest.join(forest.grow(sample, 9, "sqrt", 1)), sample.features, 3)
+    votes = count_votes(join(grow(sample, 9, "sqrt", 1)[0]), sample.features, 3)
     expected = RandomForestClassifier(9, random_state=1).fit(*sample).predict_proba(sample.features)
     np.testing.assert_allclose(votes / 9, expected, atol=1e-6)
 
 
 def searched(estimator, grid, sample, settings):
-    small, folds = search_folds(sample, settings, 0)
+    small = search_sample(sample, settings, 0)
+    folds = search_folds(small, settings.search_folds, 0)
     pairs = [(np.flatnonzero(~held), np.flatnonzero(held)) for held in folds]
     return GridSearchCV(estimator, grid, cv=pairs, refit=False).fit(*small).best_params_
 
@@ -78,10 +80,22 @@ def test_svm_grid_chooses_as_scikit_learn_does(rings):
 
 def test_forest_grid_chooses_as_scikit_learn_does(rings, monkeypatch):
     monkeypatch.setattr(forest, "TREE_GRID", (1, 5, 31))
-    settings = forest.ForestSettings()
+    settings = forest.ForestSettings(search_folds=3)
     estimator = RandomForestClassifier(random_state=0)
     best = searched(estimator, {"n_estimators": forest.TREE_GRID}, rings, settings)
-    assert forest._search(rings, settings, 0) == (best["n_estimators"], "sqrt")
+    trees, rule = forest._search(rings, settings, 0)
+    assert (len(trees), rule) == (best["n_estimators"], "sqrt")
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
+def test_by_default_the_forest_is_chosen_out_of_bag(rings, monkeypatch):
+    monkeypatch.setattr(forest, "TREE_GRID", sizes := (25, 35, 45))
+    forests = [RandomForestClassifier(n, oob_score=True, random_state=0).fit(*rings) for n in sizes]
+    scores = [round(each.oob_score_ * len(rings.targets)) for each in forests]
+    assert forest._out_of_bag(rings, *grow(rings, 45, "sqrt", 0), sizes) == scores
+    trees, _ = forest._search(rings, forest.ForestSettings(), 0)
+    found = count_votes(join(trees), rings.features, 3) / len(trees)
+    np.testing.assert_allclose(found, forests[np.argmax(scores)].predict_proba(rings[0]), atol=1e-6)
 
 
 def test_thinned_training_says_so():

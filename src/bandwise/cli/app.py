@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -42,7 +43,10 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and turn a user's mistake into one message and status 1."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # The process is ours. With huge pages, PyTorch's large tensors cost far fewer page faults.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Redirected output on Windows cannot hold every class name.
         sys.stdout.reconfigure(errors="backslashreplace")

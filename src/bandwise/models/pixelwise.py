@@ -29,7 +29,6 @@ class SampleSettings(InputSettings):
 
 class PixelwiseSettings(SampleSettings):
     search_pixels: int = Field(1_200, ge=2, description="The sample that the grid search uses.")
-    search_folds: int = Field(3, ge=2, le=20, description="Folds of the grid search.")
 
 
 class Sample(NamedTuple):
@@ -64,11 +63,12 @@ def few_labels_allowed() -> AbstractContextManager[None]:
     return ignoring_warnings(UserWarning)
 
 
-def search_folds(
-    sample: Sample, settings: PixelwiseSettings, seed: int
-) -> tuple[Sample, list[Mask]]:
-    """A bounded sample and its held-out pixels per fold. Every fold trains on every class."""
+def search_sample(sample: Sample, settings: PixelwiseSettings, seed: int) -> Sample:
     kept = thin(sample.targets, settings.search_pixels, seed)
-    small = Sample(sample.features[kept], sample.targets[kept])
-    dealt = deal_folds(small.targets, np.arange(kept.sum()), settings.search_folds, seed)
-    return small, [dealt == fold for fold in np.unique(dealt) if fold != NEVER_TESTED]
+    return Sample(sample.features[kept], sample.targets[kept])
+
+
+def search_folds(sample: Sample, count: int, seed: int) -> list[Mask]:
+    """The held-out pixels of each fold. Every fold trains on every class."""
+    dealt = deal_folds(sample.targets, np.arange(len(sample.targets)), count, seed)
+    return [dealt == fold for fold in np.unique(dealt) if fold != NEVER_TESTED]

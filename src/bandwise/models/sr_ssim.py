@@ -19,9 +19,10 @@ from bandwise.features.band_selection import band_runs, ranked_bands, structural
 from bandwise.features.projection import Projection
 from bandwise.memo import once_each
 from bandwise.models.contract import Fit, FitOptions, ModelSpec
-from bandwise.models.forest import Forest, grow, join, restore
+from bandwise.models.forest import Forest, restore
 from bandwise.models.pixelwise import few_labels_allowed, projected_sample
 from bandwise.models.settings import Settings
+from bandwise.models.trees import grow, join
 
 _PAPER = "A reconstruction after Hu et al. 2023, doi:10.3390/rs15143596"
 _NOTE = (
@@ -109,7 +110,7 @@ def _fit(data: TrainingSet, settings: SrSsimSettings, options: FitOptions) -> Fi
     projection = Projection(np.zeros(bands), np.eye(bands)[:, chosen].copy())
     sample, notes = projected_sample(data, projection, settings.max_pixels, options.seed)
     with few_labels_allowed():
-        trees = join(grow(sample, settings.trees, "sqrt", options.seed))
+        trees = join(grow(sample, settings.trees, "sqrt", options.seed)[0])
     details, words = _listed(scene.bands, chosen)
     return Fit(
         Forest(projection, trees, len(data.labels.legend)),

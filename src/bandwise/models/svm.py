@@ -19,6 +19,7 @@ from bandwise.models.pixelwise import (
     Sample,
     few_labels_allowed,
     search_folds,
+    search_sample,
     training_sample,
 )
 from bandwise.models.support_vectors import CENTRES, SupportVectors, Verdict, couple
@@ -32,6 +33,7 @@ _CACHE_MB = 100
 
 
 class SvmSettings(PixelwiseSettings):
+    search_folds: int = Field(3, ge=2, le=20, description="Folds of the grid search.")
     C: float | None = Field(None, gt=0, description="The penalty; searched if not given.")
     gamma: float | None = Field(None, gt=0, description="The kernel's rate; searched if not given.")
 
@@ -95,7 +97,8 @@ def _search(sample: Sample, settings: SvmSettings, seed: int) -> tuple[float, fl
 
     penalties = C_GRID if settings.C is None else (settings.C,)
     gammas = GAMMA_GRID if settings.gamma is None else (settings.gamma,)
-    (features, targets), folds = search_folds(sample, settings, seed)
+    features, targets = small = search_sample(sample, settings, seed)
+    folds = search_folds(small, settings.search_folds, seed)
     if not folds:
         return settings.C or 100.0, settings.gamma or 0.01, 1.0
 
