@@ -99,7 +99,7 @@ class Projector:
             some = spectra[part]
             features[part] = self._product(self._shapes.apply(some) if self._shapes else some)
 
-        thread_map(project, chunks(len(spectra), 512))
+        thread_map(project, chunks(len(spectra), 1024))
         return features
 
 

@@ -134,7 +134,7 @@ class AutoClassifier(Classifier):
             features = np.hstack([source[at] for source in sources])
             scores[at], novelty[..., 0][at] = member.model.predict(features, novelty=asked)
 
-        thread_map(predict, chunks(len(rows), PIXELS))
+        thread_map(predict, chunks(len(rows), 2 * PIXELS))
         return Layer(window, scores), Layer(window, novelty)
 
     def _mix(self, tile: Tile, layers: list[Layer], weights: Floats, stencil: bool) -> Floats:
