@@ -4,6 +4,7 @@ import argparse
 import logging
 import time
 from functools import partial
+from multiprocessing import get_context
 
 import numpy as np
 import torch
@@ -80,12 +81,20 @@ def measure(name, cube, labels, arguments, rate):
     return name, *speeds, f"{theirs / ours:.1f}x", f"{share:.0%}"
 
 
+def spin():
+    while True:
+        pass
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
     parser.add_argument("--seconds", type=float, default=2, help="roughly, for each timing")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--busy", action="store_true", help="keep one core busy meanwhile")
     arguments = parser.parse_args()
+    if arguments.busy:
+        get_context("spawn").Process(target=spin, daemon=True).start()
     logging.getLogger("bandwise").setLevel(logging.WARNING)
     cube, labels = indian_pines()
     rate = matrix_product_rate()
