@@ -2,6 +2,7 @@
 
 import json
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from statsmodels.stats.multitest import multipletests
 
 import bandwise
 from bandwise.assess.paired import paired_tests
+from bandwise.models.forest import Forest
 from bandwise.report.study.cells import best_in_bold, figure
 from bandwise.report.study.table import Bold, Table
 from tests.patches import holding_training
@@ -45,6 +47,19 @@ def test_the_pixels_that_trained_and_each_epoch_are_reported(tmp_path, scene):
     for words in (results[0]["hardware"], f"numpy {np.__version__}"):
         assert words in table(out, "costs")[1].replace("\\", "")
         assert words in (out / "report.html").read_text("utf-8")
+
+
+def test_the_speed_of_scoring_leaves_out_a_first_call_s_set_up(tmp_path, scene, monkeypatch):
+    clock, score = SimpleNamespace(now=0, perf_counter=lambda: clock.now), Forest.score
+
+    def slow_at_first(*arguments):
+        clock.now += 1 if clock.now else 100
+        return score(*arguments)
+
+    monkeypatch.setattr(Forest, "score", slow_at_first)
+    monkeypatch.setattr("bandwise.studies.examiner.time", clock)
+    monkeypatch.setattr("bandwise.studies.fits._warm", set())
+    assert 0 < run(tmp_path, scene, models=[FOREST])[0][0]["scoring_seconds"] < 100
 
 
 def test_a_count_with_an_unknown_operation_is_a_lower_bound(tmp_path, scene):

@@ -7,6 +7,7 @@ import numpy as np
 
 from bandwise.arrays import Integers
 from bandwise.data.cube import Cube
+from bandwise.data.grid import Window
 from bandwise.data.labels import Labels
 from bandwise.data.scene import Scene
 from bandwise.light.simulation import relit
@@ -14,8 +15,12 @@ from bandwise.models.adaptation import adapt, adapt_matched
 from bandwise.models.contract import DEFAULT_MEMORY, PixelScorer
 from bandwise.models.fitted import FittedModel
 from bandwise.models.intake import for_model
+from bandwise.models.neighbourhoods import score_pixels
 from bandwise.studies.conditions import Light
 from bandwise.studies.cubes import StudyCubes
+
+_WARM_UP_REACH, _WARM_UP_SIDE = 3, 256
+"""A block of 7 x 7 pixels is enough for a network to share its work, as it does in a map."""
 
 
 @dataclass(eq=False)
@@ -56,6 +61,17 @@ class Examiner:
         for number in self._numbers(pixels):
             cubes[number] = self.view(number)[0]
         return Scene(tuple(cubes))
+
+    def warm_up(self, pixels: Labels) -> None:
+        """Score a small block, so that no timing includes loading or compiling the model's code."""
+        number = self._numbers(pixels)[0]
+        (cube, fitted), own = self.view(number), self.cubes.on_cube(pixels, number)
+        centre = Window(int(own.rows[0]), int(own.columns[0]), 1, 1)
+        block = centre.grown(_WARM_UP_REACH).clipped(cube.grid.window)
+        rows, columns = np.nonzero(cube.spectra(block)[1])
+        if len(rows):
+            places = rows + block.row, columns + block.column
+            list(score_pixels(fitted.classifier, Scene((cube,)), _WARM_UP_SIDE, *places))
 
     def classify(self, pixels: Labels, light: Light | None) -> tuple[Integers, float]:
         """The class ids of some pixels of the layout, and the seconds that scoring them took."""

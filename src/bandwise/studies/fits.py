@@ -163,12 +163,19 @@ def _fit(cubes: StudyCubes, task: Task, save: Save) -> Examiner:
     return Examiner(cubes, fitted, memory, scorer)
 
 
+_warm: set[tuple[str, str]] = set()
+"""The models that have scored pixels in this process, each with its device."""
+
+
 def _produce(cubes: StudyCubes, task: Task, save: Save) -> None:
     if task.fitted is None:
         examiner = _fit(cubes, task, save)
     else:
         examiner = Examiner(cubes, model_from_bytes(task.fitted))
         examiner.fitted.classifier.to(task.device)
+    if task.scored and (task.model, task.device) not in _warm:
+        examiner.warm_up(next(iter(task.scored.values()))[0])
+        _warm.add((task.model, task.device))
     for name, (pixels, light) in task.scored.items():
         save(name, _predictions(pixels, *examiner.classify(pixels, light)))
     if task.mapped:

@@ -82,7 +82,7 @@ def machine_notes(rows: list[Row]) -> list[str]:
 
 def _notes(lines: list[_Line], *, swept: bool) -> Iterator[str]:
     if any(line.fits for line in lines):
-        yield "Times are per fit (median over runs)."
+        yield "Times are per fit (median over runs). A first fit may include loading libraries."
     if swept:
         yield "A sweep has a line for each setting that it chose, with the number of such fits."
     if any(line.values("multiply_adds") for line in lines):
