@@ -22,6 +22,7 @@ import rasterio
 
 import bandwise
 from bandwise.assess.area import mapped_areas
+from bandwise.data.training_set import TrainingSet
 from bandwise.io.class_map import open_map
 from bandwise.models.registry import model_spec
 from bandwise.report.classification import write_report
@@ -144,8 +145,9 @@ def checking(scene, options):
     yield row("`sample`", scene.name, api, cli, "GeoPandas", peer, repeats)
 
     cube, areas = bandwise.open_cube(scene.cube), mapped_areas(open_map(out / "map.tif"))
-    split = make_split(cube, bandwise.read_labels(scene.labels, cube), "random:10")
-    api = partial(write_report, out, result.metrics, cube, split, areas, None)
+    data = TrainingSet.of([cube], [bandwise.read_labels(scene.labels, cube)])
+    split = make_split(cube, data.labels, "random:10")
+    api = partial(write_report, out, result.metrics, {"map": cube}, data, split, areas, None)
     peer = partial(peers.report_figures, scene.cube, out, scene.ids)
     yield row("Report", scene.name, api, None, "Matplotlib", peer, repeats)
 
