@@ -109,7 +109,7 @@ class StudyCubes:
 
     @property
     def fingerprints(self) -> list[str]:
-        return [fingerprint(cube.source) for cube in self.opened]
+        return self.own.fingerprints + (self.tested.fingerprints if self.tested else [])
 
     @property
     def skipped(self) -> list[str]:

@@ -152,8 +152,10 @@ def _convolve(
 ) -> Tensor:
     """`conv3d` with a stride of 1 and any ReLU, for training on the processor."""
     bands = volumes.shape[2] + 2 * padding[0] - weight.shape[2] + 1
-    features = [len(weight) * bands, *[volumes.shape[1:3].numel()] * volumes.requires_grad]
-    if min(features) < _LEAST_FEATURES or weight.numel() > _MOST_WEIGHTS:
+    written = len(weight) * bands
+    if volumes.requires_grad:  # The kernels then write the inputs' gradient too.
+        written = min(written, volumes.shape[1:3].numel())
+    if written < _LEAST_FEATURES or weight.numel() > _MOST_WEIGHTS:
         results = functional.conv3d(volumes, weight, bias, padding=padding)
         return results.relu_() if relu else results
     bias = weight.new_zeros(len(weight)) if bias is None else bias
