@@ -24,7 +24,7 @@ from bandwise.models.network_classifier import WEIGHTS, NetworkClassifier
 from bandwise.models.training.cost import patch_cost, step_bytes
 from bandwise.models.training.runtime import (
     SkipInitialisation,
-    cuda_arithmetic,
+    arithmetic,
     denormals_flushed,
     seeded,
 )
@@ -232,7 +232,8 @@ def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: F
         identity = json.dumps([__version__, spec.name, used, names, run.seed, samples.digest])
         shapes = str([(name, weight.shape) for name, weight in module.state_dict().items()])
         trainer = Trainer(spec.name, module.to(device), recipe, samples, run.seed)
-        with denormals_flushed(), cuda_arithmetic(device, training=True):
+        step = cost.multiply_adds * recipe.batch_size
+        with denormals_flushed(), arithmetic(device, step_multiply_adds=step):
             details = trainer.run(
                 run.checkpoint, hashlib.sha256((identity + shapes).encode()).hexdigest()
             )

@@ -15,7 +15,7 @@ from bandwise.models.array_checks import positive_number
 from bandwise.models.contract import Classifier, Padding, Scores, State
 from bandwise.models.devices import resolve_device
 from bandwise.models.training.patches import Patches
-from bandwise.models.training.runtime import cuda_arithmetic
+from bandwise.models.training.runtime import arithmetic
 from bandwise.networks.layers.strips import CPU_BYTES
 from bandwise.parallel import chunks
 
@@ -52,7 +52,7 @@ class NetworkClassifier(Classifier):
     @cached_property
     def _dense(self) -> Forward | None:
         prepare = getattr(self.module, "dense", None)
-        with torch.no_grad(), cuda_arithmetic(self.device):
+        with torch.no_grad(), arithmetic(self.device):
             return prepare() if prepare else None
 
     @cached_property
@@ -117,7 +117,7 @@ class NetworkClassifier(Classifier):
         else:  # Shared work costs a pixel about as much as eight positions of one patch.
             dense_cost = tile.shape[:2].numel() / max(self.patch**2 / 8, 3)
         pays = np.count_nonzero(wanted) >= dense_cost
-        with torch.no_grad(), cuda_arithmetic(self.device):
+        with torch.no_grad(), arithmetic(self.device):
             if not (pays and self._dense):
                 batch = getattr(self.module, "frozen_batch", self.batch_size)
                 return self._by_patch(self._frozen, tile, wanted, batch)
@@ -129,7 +129,7 @@ class NetworkClassifier(Classifier):
     def score(self, features: Floats, valid: Mask, wanted: Mask) -> Scores:
         logits = self.logits(features, wanted)
         probabilities = (logits / self.temperature).softmax(1)
-        return Scores(logits.cpu().numpy().argmax(axis=1), probabilities.cpu().numpy())
+        return Scores(logits.argmax(1).cpu().numpy(), probabilities.cpu().numpy())
 
     def embed(self, features: Floats, valid: Mask, wanted: Mask) -> Floats:
         """(wanted pixels, width): what the last layer receives, for the arguments of `score`."""
@@ -146,7 +146,7 @@ class NetworkClassifier(Classifier):
             _, last = max(reversed(calls), key=lambda call: call[0], default=(False, logits))
             return last.flatten(1)
 
-        with ExitStack() as hooks, torch.no_grad(), cuda_arithmetic(self.device):
+        with ExitStack() as hooks, torch.no_grad(), arithmetic(self.device):
             for layer in self.module.modules():
                 if list(layer.parameters(recurse=False)):
                     hooks.enter_context(layer.register_forward_hook(note))

@@ -95,3 +95,8 @@ class NetworkSpec:
     """
     note: str = ""
     """What every report on this network should say of it."""
+
+
+def is_built_in(module: nn.Module) -> bool:
+    """Such a network keeps no state in Python as it runs, which a plug-in may."""
+    return type(module).__module__.startswith("bandwise.networks.")
