@@ -22,16 +22,12 @@ from bandwise.models.contract import Fit, FitOptions, ModelSpec, State
 from bandwise.models.devices import resolve_device
 from bandwise.models.network_classifier import WEIGHTS, NetworkClassifier
 from bandwise.models.training.cost import patch_cost, step_bytes
-from bandwise.models.training.runtime import (
-    SkipInitialisation,
-    arithmetic,
-    denormals_flushed,
-    seeded,
-)
+from bandwise.models.training.runtime import SkipInitialisation, denormals_flushed, seeded
 from bandwise.models.training.samples import read_samples
 from bandwise.models.training.settings import MAX_PATCH, NetworkSettings, settings_class
 from bandwise.models.training.trainer import Trainer
 from bandwise.models.training.transfer import Transfer
+from bandwise.models.training.turn import Turn
 from bandwise.models.weights import content_digest
 from bandwise.networks.spec import NetworkSpec, Preparation
 from bandwise.progress import log
@@ -231,12 +227,12 @@ def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: F
         )
         identity = json.dumps([__version__, spec.name, used, names, run.seed, samples.digest])
         shapes = str([(name, weight.shape) for name, weight in module.state_dict().items()])
-        trainer = Trainer(spec.name, module.to(device), recipe, samples, run.seed)
-        step = cost.multiply_adds * recipe.batch_size
-        with denormals_flushed(), arithmetic(device, step_multiply_adds=step):
-            details = trainer.run(
-                run.checkpoint, hashlib.sha256((identity + shapes).encode()).hexdigest()
-            )
+        turn = Turn(device, cost.multiply_adds * recipe.batch_size)
+    trainer = Trainer(spec.name, module.to(device), recipe, samples, run.seed, turn)
+    with denormals_flushed():
+        details = trainer.run(
+            run.checkpoint, hashlib.sha256((identity + shapes).encode()).hexdigest()
+        )
     if details["cut_short"]:
         notes.append(
             f"The time limit of {recipe.time_limit:g} s cut training short"

@@ -37,6 +37,7 @@ FACTS = (
     "versions",
     "patch_overlap",
     "overlap_patch",
+    "fits_at_once",
 )
 _SWEEP_FACTS = (
     "parameters",
@@ -44,6 +45,7 @@ _SWEEP_FACTS = (
     "flops",
     "multiply_adds_complete",
     "training_seconds",
+    "fits_at_once",
 )
 _CONFUSION = ("reference_id", "reference", "mapped_id", "mapped", "pixels")
 
