@@ -23,7 +23,7 @@ import bandwise
 from bandwise._kernels import filters, transformer
 from bandwise._kernels.registers import LANES
 from benchmarks.common import best_times, indian_pines, large_cube, matrix_product_rate, print_table
-from benchmarks.training import use_stock_layers
+from benchmarks.training import stock_attention, use_stock_layers
 
 MODELS = ["hybridsn", "hybridsn-mish", "convvitmamba", "convvitmamba:patch=17,components=25"]
 BATCH_SIZES = 4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096
@@ -50,6 +50,7 @@ def stock(module, channels_last=False):
     return module
 
 
+@stock_attention
 def run_batches(module, batch, count):
     with torch.inference_mode():
         for _ in range(count):
@@ -129,7 +130,7 @@ def measure(entry, cube, repeats, peak, device):
     tile = torch.from_numpy(features).view(*spectra.shape[:2], -1)
     patches = tile.to(device).unfold(0, side, 1).unfold(1, side, 1).flatten(0, 1)
     runs, samples, settings = zip(*baselines(module, patches), strict=True)
-    with torch.no_grad():
+    with torch.no_grad(), stock_attention:
         expected = stock(module).cpu()(patches[:32].cpu().contiguous())
     wanted = np.ones((64, 64), bool)
     error = (classifier.logits(tile.numpy(), wanted)[:32].cpu() - expected).abs().max()

@@ -5,6 +5,7 @@ import logging
 import time
 from functools import partial
 from multiprocessing import get_context
+from unittest import mock
 
 import numpy as np
 import torch
@@ -34,6 +35,12 @@ def use_stock_layers(network):
     return network
 
 
+stock_attention = mock.patch(
+    "bandwise.networks.layers.attention.runs_eagerly_on_cpu", lambda _: False
+)
+
+
+@stock_attention
 def plain_loop(network, loader, settings):
     """Seconds. The patches are cut beforehand, and the cutting is not timed."""
     kind = getattr(torch.optim, OPTIMISERS[settings.optimizer])

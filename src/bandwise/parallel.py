@@ -48,8 +48,10 @@ def one_blas_thread() -> Iterator[None]:
         _limiting_blas.release()
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map over all cores. Each thread runs its own matrix products, so its data stays in cache.
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], most: int | None = None
+) -> list[Result]:
+    """Map over all cores, or at `most` so many. Each runs its own matrix products, in its cache.
 
     A nested call runs in line, on the thread that made it.
     """
@@ -62,7 +64,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     def begin() -> None:
         _worker.busy, _worker.stop = True, stop
 
-    threads = min(thread_count(), len(items))
+    threads = min(most or thread_count(), len(items))
     if threads <= 1 or getattr(_worker, "busy", False):
         return [call(item) for item in items]
     with one_blas_thread(), ThreadPoolExecutor(threads, initializer=begin) as pool:

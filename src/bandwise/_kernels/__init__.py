@@ -12,8 +12,11 @@ from typing import Literal
 from bandwise.progress import log
 
 
+Kernels = Literal["products", "filters", "transformer", "attention", "mish", "convolution"]
+
+
 @cache
-def compiles(module: Literal["products", "filters", "transformer", "mish", "convolution"]) -> bool:
+def compiles(module: Kernels) -> bool:
     """Whether this module of kernels can run here."""
     try:
         import_module(f"{__name__}.{module}")

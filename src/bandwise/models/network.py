@@ -29,7 +29,8 @@ from bandwise.models.training.trainer import Trainer
 from bandwise.models.training.transfer import Transfer
 from bandwise.models.training.turn import Turn
 from bandwise.models.weights import content_digest
-from bandwise.networks.spec import NetworkSpec, Preparation
+from bandwise.networks.layers.wide_products import wide_products
+from bandwise.networks.spec import NetworkSpec, Preparation, is_built_in
 from bandwise.progress import log
 
 # The Indian Pines scene, at which `bandwise models` states a network's size.
@@ -37,6 +38,9 @@ _LISTED_BANDS, _LISTED_CLASSES = 200, 16
 
 # What PyTorch adds to the process once it trains: modules, kernels, threads and scratch space.
 _LIBRARY_BYTES = 170_000_000
+
+_LARGE_STEP = 100_000_000
+"""Multiply-adds. The products of a smaller step do not repay oneDNN's set-up."""
 
 _STAND_IN_CLASSES = ["land", "water"]
 
@@ -227,9 +231,10 @@ def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: F
         )
         identity = json.dumps([__version__, spec.name, used, names, run.seed, samples.digest])
         shapes = str([(name, weight.shape) for name, weight in module.state_dict().items()])
-        turn = Turn(device, cost.multiply_adds * recipe.batch_size)
+        turn = Turn(device)
     trainer = Trainer(spec.name, module.to(device), recipe, samples, run.seed, turn)
-    with denormals_flushed():
+    large = cost.multiply_adds * recipe.batch_size >= _LARGE_STEP
+    with denormals_flushed(), wide_products(device == "cpu" and large and is_built_in(module)):
         details = trainer.run(
             run.checkpoint, hashlib.sha256((identity + shapes).encode()).hexdigest()
         )

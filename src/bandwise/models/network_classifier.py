@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Any, cast
+from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,14 +16,18 @@ from bandwise.models.array_checks import positive_number
 from bandwise.models.contract import Classifier, Padding, Scores, State
 from bandwise.models.devices import resolve_device
 from bandwise.models.training.patches import Patches
-from bandwise.models.training.runtime import arithmetic
+from bandwise.models.training.runtime import cuda_arithmetic
+from bandwise.networks.layers.cores import map_on_cores, worker_count
 from bandwise.networks.layers.strips import CPU_BYTES
+from bandwise.networks.layers.wide_products import wide_products
+from bandwise.networks.spec import is_built_in
 from bandwise.parallel import chunks
 
 Forward = Callable[[Tensor], Tensor]
 
 WEIGHTS = "network."
 _CPU_BATCH_BYTES = 24_000_000
+_WORKER_BATCH_BYTES = 12_000_000
 _GPU_BATCH_BYTES = 1_000_000_000
 # Shared work launches thousands of small kernels, which on a GPU only a large tile repays.
 _GPU_DENSE_PIXELS = 30_000
@@ -52,7 +57,7 @@ class NetworkClassifier(Classifier):
     @cached_property
     def _dense(self) -> Forward | None:
         prepare = getattr(self.module, "dense", None)
-        with torch.no_grad(), arithmetic(self.device):
+        with torch.no_grad(), cuda_arithmetic(self.device):
             return prepare() if prepare else None
 
     @cached_property
@@ -65,10 +70,20 @@ class NetworkClassifier(Classifier):
         return [weight.nbytes for weight in self.module.parameters()]
 
     @property
+    def _is_ours_on_cpu(self) -> bool:
+        return self.device == "cpu" and is_built_in(self.module)
+
+    @property
+    def _workers(self) -> int:
+        """Threads that each take a batch. A network that sets its own batch needs all cores."""
+        own_batch = hasattr(self.module, "frozen_batch")
+        return worker_count() if self._is_ours_on_cpu and not own_batch else 1
+
+    @property
     def batch_size(self) -> int:
         """Activations should stay in cache, but a batch must also repay reading the weights."""
-        budget = max(_CPU_BATCH_BYTES, sum(self._weight_bytes) // 2)
-        budget = budget if self.device == "cpu" else _GPU_BATCH_BYTES
+        budget = max(_CPU_BATCH_BYTES, sum(self._weight_bytes) // 2) // self._workers
+        budget = max(budget, _WORKER_BATCH_BYTES) if self.device == "cpu" else _GPU_BATCH_BYTES
         return int(np.clip(budget // self._values["patch_bytes"], 4, 4096))
 
     def working_memory(self, rows: int, columns: int) -> int:
@@ -76,7 +91,7 @@ class NetworkClassifier(Classifier):
         tile += rows * columns * (16 * self._values["classes"] + 4 * self.patch + 40)
         if self.device != "cpu":
             return int(tile + 32_000_000)  # The rest is in the device's own memory.
-        work = 3 * self.batch_size * self._values["patch_bytes"]
+        work = 3 * self._workers * self.batch_size * self._values["patch_bytes"]
         if batch := getattr(self.module, "frozen_batch", 0):
             patches = 8 * self.projection.features * self.patch**2
             work = CPU_BYTES + batch * patches
@@ -94,18 +109,19 @@ class NetworkClassifier(Classifier):
         tile = torch.from_numpy(np.require(box, np.float32, ["C", "W"])).to(self.device)
         return tile, wanted[down[0] : down[-1] + 1, across[0] : across[-1] + 1]
 
-    def _by_patch(self, forward: Forward, tile: Tensor, wanted: Mask, batch: int) -> Tensor:
+    def _by_patch(
+        self, forward: Forward, tile: Tensor, wanted: Mask, batch: int, workers: int = 1
+    ) -> Tensor:
         down, across = np.nonzero(wanted)
         corners = (down * tile.shape[1] + across).astype(np.int32)
         starts = corners[:, None] + np.arange(self.patch, dtype=np.int32) * tile.shape[1]
         patches = Patches(tile.flatten(0, 1), torch.from_numpy(starts).to(self.device))
-        results = None
-        for part in chunks(len(patches), batch):
-            result = forward(patches.cut(part))
-            if results is None:
-                results = result.new_empty(len(patches), result.shape[1])
-            results[part] = result
-        return cast(Tensor, results)
+        rounds = ceil(len(patches) / (batch * workers))
+        parts = chunks(len(patches), ceil(len(patches) / (rounds * workers)))
+        # A result may be a view of much more, and so is copied.
+        return torch.cat(
+            map_on_cores(lambda part: forward(patches.cut(part)).clone(), parts, workers)
+        )
 
     def logits(self, features: Floats, wanted: Mask) -> Tensor:
         """(wanted pixels, classes), on the network's device, for the arguments of `score`."""
@@ -117,10 +133,10 @@ class NetworkClassifier(Classifier):
         else:  # Shared work costs a pixel about as much as eight positions of one patch.
             dense_cost = tile.shape[:2].numel() / max(self.patch**2 / 8, 3)
         pays = np.count_nonzero(wanted) >= dense_cost
-        with torch.no_grad(), arithmetic(self.device):
+        with torch.no_grad(), cuda_arithmetic(self.device), wide_products(self._is_ours_on_cpu):
             if not (pays and self._dense):
                 batch = getattr(self.module, "frozen_batch", self.batch_size)
-                return self._by_patch(self._frozen, tile, wanted, batch)
+                return self._by_patch(self._frozen, tile, wanted, batch, self._workers)
             logits = self._dense(tile).flatten(0, 1)
         if wanted.all():
             return logits
@@ -146,7 +162,7 @@ class NetworkClassifier(Classifier):
             _, last = max(reversed(calls), key=lambda call: call[0], default=(False, logits))
             return last.flatten(1)
 
-        with ExitStack() as hooks, torch.no_grad(), arithmetic(self.device):
+        with ExitStack() as hooks, torch.no_grad(), cuda_arithmetic(self.device):
             for layer in self.module.modules():
                 if list(layer.parameters(recurse=False)):
                     hooks.enter_context(layer.register_forward_hook(note))

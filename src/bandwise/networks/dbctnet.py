@@ -137,7 +137,7 @@ class DbctNet(nn.Module):
             features = both[:, :-1].contiguous(memory_format=torch.channels_last)
             return self._classify(features, both[:, -1:])
 
-        return share_rows(encode, classify, self.patch, batch=16)
+        return share_rows(encode, classify, self.patch, batch=4)
 
 
 SPECS = [

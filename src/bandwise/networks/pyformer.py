@@ -82,7 +82,7 @@ class PyFormer(nn.Module):
         def encode(row: Tensor) -> Tensor:
             return self._pyramid(row.unfold(0, self.patch, 1).transpose(1, 2)[..., None])
 
-        return share_rows(encode, self._classify, self.patch, batch=12)
+        return share_rows(encode, self._classify, self.patch, batch=4)
 
     def penalty(self) -> Tensor:
         return 0.01 * self.hidden.weight.square().sum()

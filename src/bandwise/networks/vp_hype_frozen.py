@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from bandwise.networks.layers.attention import Attention
-from bandwise.networks.vp_hype_linear import linear
 from bandwise.networks.vp_hype_prompts import Prompt
 from bandwise.networks.vp_hype_stages import MapConv, MapNorm
 
@@ -31,7 +31,7 @@ class _Product(nn.Module):
         self.weight, self.bias = weight, bias
 
     def forward(self, rows: Tensor) -> Tensor:
-        return linear(rows, self.weight, self.bias)
+        return functional.linear(rows, self.weight, self.bias)
 
 
 def _unrolled(conv: MapConv, rows: int, columns: int) -> nn.Module:
@@ -65,8 +65,6 @@ def _fold_norms(layers: nn.Sequential) -> None:
 def _simplified(layer: nn.Module, shapes: dict[nn.Module, torch.Size]) -> nn.Module:
     if isinstance(layer, Prompt):
         return _Constant(layer())
-    if isinstance(layer, nn.Linear):
-        return _Product(layer.weight, layer.bias)
     if isinstance(layer, Attention) and shapes[layer][1] == 1:
         # A lone token attends wholly to itself.
         return _Product(layer.output.weight @ layer.value.weight, layer.output(layer.value.bias))

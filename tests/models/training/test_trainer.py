@@ -98,7 +98,7 @@ def test_optimisers_equal_pytorchs(name, device):
     recipe = Recipe(optimizer=name, learning_rate=0.01, weight_decay=0.1, momentum=0.9, clip_norm=2)
     patches, targets = numbered(2), torch.arange(2)
     samples = Samples(patches, targets, patches, targets, patches, 2, "")
-    run = trainer.Trainer("two layers", ours, recipe, samples, 0, Turn(device, 0))
+    run = trainer.Trainer("two layers", ours, recipe, samples, 0, Turn(device))
     groups = [{"params": [theirs[0].weight]}, {"params": list(theirs[1].parameters())}]
     if name == "adamw":
         groups[1]["weight_decay"] = 0

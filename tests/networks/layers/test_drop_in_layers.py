@@ -5,12 +5,6 @@ from torch import nn
 from bandwise.networks.hamida import BandsLastConv3d
 from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.mish import Mish
-from bandwise.networks.vp_hype_linear import linear
-
-
-class Linear(nn.Linear):
-    def forward(self, input):
-        return linear(input, self.weight, self.bias)
 
 
 def assert_same_values_and_gradients(ours, stock, inputs):
@@ -23,16 +17,6 @@ def assert_same_values_and_gradients(ours, stock, inputs):
         gradients = torch.autograd.grad(outputs, [inputs, *layer.parameters()], upstream)
         results.append([outputs, *gradients])
     torch.testing.assert_close(*results, atol=2e-4, rtol=1e-4)
-
-
-@pytest.mark.parametrize("bias", [True, False])
-@pytest.mark.parametrize("shape", [(3, 50, 256), (40, 1024), (256,), (0, 256)])
-def test_linear_equals_the_stock_layer(shape, bias, monkeypatch):
-    monkeypatch.setattr("bandwise.networks.vp_hype_linear._WIDE_VECTORS", True)
-    torch.manual_seed(0)
-    ours, stock = (kind(shape[-1], 200, bias) for kind in (Linear, nn.Linear))
-    assert_same_values_and_gradients(ours, stock, torch.randn(shape))
-    assert ours(torch.randn(shape)).is_contiguous()
 
 
 @pytest.mark.parametrize("bands", [6, 31])

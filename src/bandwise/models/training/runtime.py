@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import torch
@@ -16,8 +16,6 @@ from torch.overrides import TorchFunctionMode
 # Random generators and GPU switches belong to the process, so threads take turns.
 _turn = threading.RLock()
 _OMP_PAUSE_SOFT = 1
-_LARGE_STEP = 100_000_000
-"""Multiply-adds. The products of a smaller step do not repay oneDNN's set-up."""
 
 
 def random_state(device: str) -> dict[str, Tensor]:
@@ -45,52 +43,14 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
             set_random_state(before)
 
 
-class _WideProducts:
-    """While any thread is inside, float32 matrix products go to oneDNN and not to MKL.
-
-    MKL leaves AVX-512 unused on AMD processors, and so runs at half the rate. The switch that
-    moves the products also lets oneDNN round to bfloat16, which it does only with Intel's AMX.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._before = threading.Lock(), 0, ""
-
-    @cached_property
-    def help(self) -> bool:
-        found = getattr(torch.cpu, "get_capabilities", dict)()
-        return bool(found.get("avx512_bf16") and not found.get("amx_bf16", True))
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._before = torch.backends.mkldnn.matmul.fp32_precision
-                torch.backends.mkldnn.matmul.fp32_precision = "bf16"
-            self._users += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                torch.backends.mkldnn.matmul.fp32_precision = self._before
-
-
-_wide_products = _WideProducts()
-
-
 @contextmanager
-def arithmetic(device: str, *, step_multiply_adds: int | None = None) -> Iterator[None]:
-    """Repeatable kernels: for mapping or, given the size of its steps, for training.
-
-    TF32 keeps three digits: enough to train, too few to map exactly.
-    """
-    training = step_multiply_adds is not None
-    large = step_multiply_adds is None or step_multiply_adds >= _LARGE_STEP
-    wide = device == "cpu" and large and _wide_products.help
+def cuda_arithmetic(device: str, *, training: bool = False) -> Iterator[None]:
+    """Repeatable kernels. TF32 keeps three digits: enough to train, too few to map exactly."""
     with ExitStack() as stack:
-        if wide:
-            stack.enter_context(_wide_products)
         if device == "cuda":
             stack.enter_context(_turn)
+            if training:  # The fused attention kernels sum their gradients in no fixed order.
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH))
             for owner, switch, value in (
                 (torch.backends.cuda.matmul, "allow_tf32", training),
                 (torch.backends.cudnn, "allow_tf32", training),
@@ -99,9 +59,6 @@ def arithmetic(device: str, *, step_multiply_adds: int | None = None) -> Iterato
             ):
                 stack.callback(setattr, owner, switch, getattr(owner, switch))
                 setattr(owner, switch, value)
-        # Fused attention sums gradients in no fixed order on CUDA, and is slow through oneDNN.
-        if training and (wide or device == "cuda"):
-            stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         yield
 
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import torch
 
-from bandwise.models.training.runtime import arithmetic, random_state, seeded, set_random_state
+from bandwise.models.training.runtime import cuda_arithmetic, random_state, seeded, set_random_state
 from bandwise.parallel import waiting
 
 _thread = threading.local()
@@ -19,9 +19,9 @@ class Turn(ExitStack):
     they run. So several runs can share a GPU, and each ends as it would have alone.
     """
 
-    def __init__(self, device: str, step_multiply_adds: int) -> None:
+    def __init__(self, device: str) -> None:
         super().__init__()
-        self._device, self._multiply_adds = device, step_multiply_adds
+        self._device = device
         self._state = random_state(device)
         if device == "cuda":
             self._default = torch.cuda.default_generators[torch.cuda.current_device()]
@@ -34,7 +34,7 @@ class Turn(ExitStack):
             if self._device == "cuda":
                 self._use_own_stream(stack)
             set_random_state(self._state)
-            stack.enter_context(arithmetic(self._device, step_multiply_adds=self._multiply_adds))
+            stack.enter_context(cuda_arithmetic(self._device, training=True))
             self.push(stack.pop_all())
         return self
 

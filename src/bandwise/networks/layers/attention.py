@@ -4,7 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from bandwise._kernels import compiles
 from bandwise.networks.layers.dropout import Dropout
+from bandwise.networks.layers.eager import runs_eagerly_on_cpu
+from bandwise.networks.layers.wide_products import products_are_wide
+
+_FEW_KEYS = 64
+"""With more, a batch's attention weights would outgrow its tokens."""
 
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:
@@ -14,6 +20,18 @@ def split_heads(tokens: Tensor, heads: int) -> Tensor:
 
 def join_heads(tokens: Tensor) -> Tensor:
     return tokens.transpose(1, 2).flatten(2)
+
+
+def _compiled(
+    queries: Tensor, keys: Tensor, values: Tensor, heads: int, scale: float, bias: Tensor | None
+) -> Tensor:
+    from bandwise._kernels import attention
+
+    arrays = [part.detach().contiguous().numpy() for part in (queries, keys, values)]
+    if bias is not None:
+        bias = bias.detach().expand(1, heads, queries.shape[1], keys.shape[1])[0]
+    table = None if bias is None else bias.numpy()
+    return torch.from_numpy(attention.attend(*arrays, heads, scale, table))
 
 
 def attend(
@@ -28,9 +46,18 @@ def attend(
 ) -> Tensor:
     """softmax(scale Q K^T + bias) V per head, on (N, tokens, heads x width) tensors.
 
-    The default scale is one over the root of a head's width.
+    The default scale is one over the root of a head's width. All samples share any `bias`.
     """
+    scale = (queries.shape[-1] // heads) ** -0.5 if scale is None else scale
+    eager, learning = runs_eagerly_on_cpu(queries), torch.is_grad_enabled() or dropout > 0
+    if eager and not learning and compiles("attention"):
+        return _compiled(queries, keys, values, heads, scale, bias)
     queries, keys, values = (split_heads(part, heads) for part in (queries, keys, values))
+    # PyTorch's fused kernel has no dropout, and its products are too small for oneDNN.
+    if eager and (dropout or (products_are_wide() and keys.shape[2] <= _FEW_KEYS)):
+        scores = (scale * queries) @ keys.mT
+        weights = (scores if bias is None else scores + bias).softmax(-1)
+        return join_heads(Dropout(dropout)(weights) @ values)
     mixed = functional.scaled_dot_product_attention(
         queries, keys, values, attn_mask=bias, dropout_p=dropout, scale=scale
     )

@@ -1,13 +1,15 @@
 """Networks that open with layers whose work neighbouring patches can share."""
 
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
+from bandwise.networks.layers.cores import map_on_cores, worker_count
 from bandwise.networks.layers.sharing import Dense, share
+from bandwise.networks.layers.variants import sliding
+from bandwise.parallel import chunks
 
 
 class Stack(nn.Module):
@@ -51,19 +53,15 @@ def share_rows(
     overlapping patch rows. `classify` maps (N, patch, ...) to logits. On a CPU, N <= `batch`.
     """
 
-    def column_logits(column: Tensor) -> Iterator[Tensor]:
-        rows: deque[Tensor] = deque(maxlen=patch)
-        for pixels in column:
-            rows.append(encode(pixels))
-            if len(rows) == patch:
-                yield classify(torch.stack(list(rows), 1))
+    def column_logits(column: Tensor) -> Tensor:
+        held = sliding(map(encode, column), patch)
+        return torch.stack([classify(torch.stack(list(rows), 1)) for rows in held])
 
     def dense(tile: Tensor) -> Tensor:
-        step = batch if tile.is_cpu else 16 * batch
-        columns = [
-            torch.stack(list(column_logits(tile[:, left : left + step + patch - 1])))
-            for left in range(0, tile.shape[1] - patch + 1, step)
-        ]
-        return torch.cat(columns, 1)
+        step = batch if tile.is_cpu else 64 * batch
+        parts = chunks(tile.shape[1] - patch + 1, step)
+        columns = [tile[:, part.start : part.stop + patch - 1] for part in parts]
+        workers = worker_count() if tile.is_cpu else 1
+        return torch.cat(map_on_cores(column_logits, columns, workers), 1)
 
     return dense

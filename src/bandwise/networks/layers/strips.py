@@ -1,15 +1,14 @@
 """Covering a tile with narrow strips, in bounded memory and on every core."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
 from math import ceil
 
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 from torch.nn import functional
 
-from bandwise.parallel import chunks, thread_count, thread_map
+from bandwise.networks.layers.cores import core_count, map_on_cores
+from bandwise.parallel import chunks
 
 CPU_BYTES = 160_000_000
 """The most that all threads together hold for their strips, whatever the tile's size."""
@@ -17,12 +16,6 @@ _GPU_BYTES = 500_000_000, 3_000_000_000
 _CPU_COLUMNS = 32, 512
 _CPU_ROWS = 512
 _GPU_COLUMNS = 32_768
-
-
-@cache
-def _openmp() -> ThreadpoolController:
-    """The OpenMP libraries whose limit binds only the calling thread. Microsoft's binds all."""
-    return ThreadpoolController().select(prefix=["libgomp", "libiomp", "libomp"])
 
 
 def _even_chunks(length: int, count: int) -> list[slice]:
@@ -52,8 +45,7 @@ class Strips:
     def _on_cpu(self, tile: Tensor, rows: int, columns: int) -> Tensor:
         narrowest, widest = _CPU_COLUMNS
         room = CPU_BYTES // self._column_bytes
-        threads = min(thread_count(), torch.get_num_threads(), room // (narrowest + self._halo))
-        threads = max(threads, 1)
+        threads = max(min(core_count(), room // (narrowest + self._halo)), 1)
         width = max(min(room // threads - self._halo, widest), 1)
         # Every cut repeats a halo, so cut only as far as fills the threads evenly.
         fewest_down, fewest_across = ceil(rows / _CPU_ROWS), ceil(columns / width)
@@ -70,21 +62,10 @@ class Strips:
             ),
         )
         places = [(a, b) for a in _even_chunks(rows, down) for b in _even_chunks(columns, across)]
-
-        def work(share: list[tuple[slice, slice]]) -> list[Tensor]:
-            # PyTorch sets a new thread's limit when first asked, which must not undo ours.
-            torch.get_num_threads()
-            with _openmp().limit(limits=1):
-                return [self._logits(tile, *place) for place in share]
-
-        # Strips dealt singly let an interruption through, but would wake every thread.
-        hands = len(places) if threads == thread_count() else min(threads, len(places))
-        shares = [places[first::hands] for first in range(hands)]
-        results = thread_map(work, shares)
-        whole = tile.new_empty(rows, columns, results[0][0].shape[-1])
-        for share, parts in zip(shares, results, strict=True):
-            for place, logits in zip(share, parts, strict=True):
-                whole[place] = logits
+        results = map_on_cores(lambda place: self._logits(tile, *place), places, threads)
+        whole = tile.new_empty(rows, columns, results[0].shape[-1])
+        for place, logits in zip(places, results, strict=True):
+            whole[place] = logits
         return whole
 
     def _on_gpu(self, tile: Tensor, rows: int, columns: int) -> Tensor:

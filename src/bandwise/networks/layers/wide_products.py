@@ -1,0 +1,45 @@
+"""Float32 matrix products at the full rate of AMD's AVX-512 processors.
+
+PyTorch sends them to MKL, which leaves those instructions unused on AMD. Allowing bfloat16 sends
+them to oneDNN instead, which is twice as fast, and rounds to bfloat16 only with Intel's AMX.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+
+_lock = threading.Lock()
+_hosts_setting: list[str] = []
+"""Once for each thread that is inside `wide_products`."""
+
+
+@cache
+def _helps() -> bool:
+    found = getattr(torch.cpu, "get_capabilities", dict)()
+    return bool(found.get("avx512_bf16") and not found.get("amx_bf16", True))
+
+
+def products_are_wide() -> bool:
+    return bool(_hosts_setting)
+
+
+@contextmanager
+def wide_products(wanted: bool) -> Iterator[None]:
+    """The switch belongs to the process, so the last thread to leave puts it back."""
+    if not (wanted and _helps()):
+        yield
+        return
+    switch = torch.backends.mkldnn.matmul
+    with _lock:
+        _hosts_setting.append(_hosts_setting[0] if _hosts_setting else switch.fp32_precision)
+        switch.fp32_precision = "bf16"
+    try:
+        yield
+    finally:
+        with _lock:
+            setting = _hosts_setting.pop()
+            if not _hosts_setting:
+                switch.fp32_precision = setting
