@@ -3,7 +3,7 @@
 from bandwise._kernels.registers import Block, absolute, maximum, minimum, power_of_two, rounded
 from bandwise.parallel import compiled
 
-IDENTITY, RELU, GELU, MISH = range(4)
+IDENTITY, RELU, RELU6, GELU, MISH = range(5)
 
 
 @compiled(inline="always")
@@ -34,6 +34,8 @@ def gelu(x: Block) -> Block:
 def activate(x: Block, activation: int) -> Block:
     if activation == RELU:
         return maximum(x, 0.0)
+    if activation == RELU6:
+        return minimum(maximum(x, 0.0), 6.0)
     if activation == GELU:
         return gelu(x)
     if activation == IDENTITY:

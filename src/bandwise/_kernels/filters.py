@@ -10,7 +10,7 @@ import numpy as np
 from numba import i8, typeof, void
 from numba.types import UniTuple
 
-from bandwise._kernels.activations import GELU, IDENTITY, MISH, RELU, activate
+from bandwise._kernels.activations import GELU, IDENTITY, MISH, RELU, RELU6, activate
 from bandwise._kernels.buffers import address, check, empty, packed
 from bandwise._kernels.panels import deal_panels
 from bandwise._kernels.registers import (
@@ -25,7 +25,7 @@ from bandwise._kernels.registers import (
 from bandwise.arrays import Floats, Integers
 from bandwise.parallel import compiled
 
-_ACTIVATIONS = {"identity": IDENTITY, "relu": RELU, "gelu": GELU, "mish": MISH}
+_ACTIVATIONS = {"identity": IDENTITY, "relu": RELU, "relu6": RELU6, "gelu": GELU, "mish": MISH}
 _BLOCK = ROWS * LANES
 _CACHED_WEIGHTS = 100_000
 """A filter with more weights than this cannot keep them in the processor's cache."""

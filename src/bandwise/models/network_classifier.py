@@ -82,7 +82,7 @@ class NetworkClassifier(Classifier):
     @property
     def batch_size(self) -> int:
         """Activations should stay in cache, but a batch must also repay reading the weights."""
-        budget = max(_CPU_BATCH_BYTES, sum(self._weight_bytes) // 2) // self._workers
+        budget = max(_CPU_BATCH_BYTES, sum(self._weight_bytes) // 3) // self._workers
         budget = max(budget, _WORKER_BATCH_BYTES) if self.device == "cpu" else _GPU_BATCH_BYTES
         return int(np.clip(budget // self._values["patch_bytes"], 4, 4096))
 

@@ -3,18 +3,24 @@
 Xu, Dong, Li, Peng, Sun and Xu, IEEE TGRS 62, 2024, doi:10.1109/TGRS.2024.3368141.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bandwise.networks.layers.attention import attend, join_heads
+from bandwise.networks.layers.attention import attend
 from bandwise.networks.layers.dropout import Dropout
-from bandwise.networks.layers.sharing import Dense
+from bandwise.networks.layers.filters import Filter, normalised
+from bandwise.networks.layers.sharing import HEAD_COPIES, Dense, Stem
 from bandwise.networks.layers.sizes import check_sizes
-from bandwise.networks.layers.stems import share_rows
+from bandwise.networks.layers.strips import Strips
 from bandwise.networks.layers.tokens import (
     as_tokens,
 )
+from bandwise.networks.layers.variants import windows
 from bandwise.networks.spec import NetworkSpec, Recipe
 
 _CHANNELS = 16
@@ -22,6 +28,16 @@ _CHANNELS = 16
 
 def _activated(*layers: nn.Module) -> nn.Sequential:
     return nn.Sequential(*layers, nn.BatchNorm2d(_CHANNELS), nn.ReLU6())
+
+
+def _closed(last: Filter, activated: nn.Sequential) -> Filter:
+    """Followed by the norm and the activation of `_activated` layers."""
+    *_, norm, activation = activated
+    return replace(normalised(last, cast(nn.BatchNorm2d, norm)), activation=activation)
+
+
+def _along_bands(layer: nn.Conv2d, bands: int, **options: Any) -> Filter:
+    return Filter(layer.weight[:, :, 0, :, None, None], cast(Tensor, layer.bias), bands, **options)
 
 
 class Planar(nn.Conv2d):
@@ -60,16 +76,27 @@ class Spectral(nn.Module):
         self.groups = nn.ModuleList(nn.Conv1d(4, 4, taps, groups=4) for taps in (3, 7, 11, 15))
         self.closing = _activated()
 
-    def forward(self, spectra: Tensor) -> Tensor:
-        maps = self.opening(spectra[:, None]).contiguous(memory_format=torch.channels_last)
-        # Padded to one length, the four groups fill the processor's registers together.
+    def _joined(self) -> tuple[Tensor, Tensor]:
+        """Padded to one length, the four groups fill the processor's registers together."""
         parts: list[Tensor] = list(self.groups.parameters())
         weight = torch.cat([functional.pad(w, [7 - w.shape[2] // 2] * 2) for w in parts[0::2]])
+        return weight, torch.cat(parts[1::2])
+
+    def forward(self, spectra: Tensor) -> Tensor:
+        maps = self.opening(spectra[:, None]).contiguous(memory_format=torch.channels_last)
+        weight, bias = self._joined()
         filtered = functional.conv2d(
-            maps, weight[:, :, None], torch.cat(parts[1::2]), padding=(0, 7), groups=_CHANNELS
+            maps, weight[:, :, None], bias, padding=(0, 7), groups=_CHANNELS
         )
         result: Tensor = self.closing(filtered)
         return result
+
+    def filters(self, bands: int) -> list[Filter]:
+        opening = _along_bands(self.opening, bands, band_stride=2)
+        weight, bias = self._joined()
+        whole = weight * torch.eye(_CHANNELS, device=weight.device)[..., None]
+        groups = Filter(whole[..., None, None], bias, opening.output_bands, band_padding=7)
+        return [opening, _closed(groups, self.closing)]
 
 
 class Encoder(nn.Module):
@@ -84,21 +111,27 @@ class Encoder(nn.Module):
         self.feed_forward = Planar(1, 1, patch)
         self.dropout = Dropout(0.1)
 
+    def _shortened(self, planes: Tensor) -> Tensor:
+        """`shorten` of (N, depth, 4, pixels), whose own kernel is slow with so few channels."""
+        padded, taps = functional.pad(planes, (0, 0, 0, 0, 1, 1)), self.shorten.weight[:, 0]
+        first, second, third = (padded[:, tap : tap + planes.shape[1] : 4] for tap in range(3))
+        return (first * taps[:, 0] + second * taps[:, 1] + third * taps[:, 2]).flatten(2)
+
     def forward(self, tokens: Tensor) -> Tensor:
         planes = self.dropout(self.projection(tokens)).unflatten(2, (6, -1))
-        keys, values = join_heads(self.shorten(planes[:, :, 2:].transpose(1, 2))).chunk(2, 2)
+        keys, values = self._shortened(planes[:, :, 2:]).chunk(2, 2)
         mixed = attend(planes[:, :, :2].flatten(2), keys, values, heads=2)
         tokens = tokens.add(self.norm(self.dropout(self.output(mixed))))
         return tokens.add(self.dropout(functional.relu6(self.feed_forward(tokens))))
 
 
 class DbctNet(nn.Module):
-    dense_gain = 1.3
+    dense_gain = 3.0
 
     def __init__(self, bands: int, patch: int, classes: int) -> None:
         super().__init__()
         check_sizes("dbctnet", bands, patch, classes, least_bands=7, least_patch=2)
-        self.patch = patch
+        self.bands, self.patch = bands, patch
         depth = (bands - 7) // 2 + 1
         self.spectral = Spectral()
         self.local = nn.Conv3d(_CHANNELS, _CHANNELS, 3, padding=1, groups=_CHANNELS)
@@ -111,33 +144,53 @@ class DbctNet(nn.Module):
         self.fusion = _activated(nn.Conv2d(2 * _CHANNELS, _CHANNELS, 1))
         self.head = nn.Linear(_CHANNELS, classes)
 
-    def _classify(self, features: Tensor, squeezed: Tensor) -> Tensor:
-        """From (N, channels, pixels, depth), with 16 channels and with one."""
-        plane = (self.patch, self.patch)
-        volumes = torch.unflatten(features.movedim(1, 3), 1, plane)
-        near = self.local(volumes.movedim(4, 1)).movedim(1, 4).flatten(1, 2)
-        local = volumes + self.local_mix(near.movedim(3, 1)).movedim(1, 3).unflatten(1, plane)
-        encoded = self.encoder(squeezed[:, 0].transpose(1, 2)).unflatten(2, plane)
-        both = torch.cat([self.local_output(local), self.encoder_output(encoded)], 1)
+    def _classify(self, local: Tensor, squeezed: Tensor) -> Tensor:
+        """From the local branch's (N, 16, rows, columns), and (N, pixels, depth)."""
+        encoded = self.encoder(squeezed.mT.contiguous()).unflatten(2, local.shape[2:])
+        both = torch.cat([local, self.encoder_output(encoded)], 1)
         logits: Tensor = self.head(self.fusion(both).mean((2, 3)))
         return logits
 
     def forward(self, patches: Tensor) -> Tensor:
-        features = self.spectral(as_tokens(patches))
-        return self._classify(features, self.squeeze(features))
+        features, plane = self.spectral(as_tokens(patches)), (self.patch, self.patch)
+        volumes = torch.unflatten(features.movedim(1, 3), 1, plane)
+        near = self.local(volumes.movedim(4, 1)).movedim(1, 4).flatten(1, 2)
+        local = volumes + self.local_mix(near.movedim(3, 1)).movedim(1, 3).unflatten(1, plane)
+        return self._classify(self.local_output(local), self.squeeze(features)[:, 0])
 
+    def _local_filters(self, depth: int) -> list[Filter]:
+        """The skip passes through 16 further channels: ReLU6 leaves its own results as they are."""
+        mix, output = (cast(nn.Conv2d, each[0]) for each in (self.local_mix, self.local_output))
+        mixing, own = mix.weight[:, :, 0, 0], torch.eye(_CHANNELS, device=mix.weight.device)
+        weight = mixing[..., None, None, None] * self.local.weight[:, 0].movedim(3, 1)
+        bias = functional.linear(cast(Tensor, self.local.bias), mixing, mix.bias)
+        near = _closed(Filter(weight, bias, depth, band_padding=1, padding=1), self.local_mix)
+        skip = functional.pad(own[..., None, None, None], [1] * 6)
+        both = replace(
+            near,
+            weight=torch.cat([near.weight, skip]),
+            bias=functional.pad(near.bias, (0, _CHANNELS)),
+        )
+        whole = output.weight[:, None] * own.repeat(1, 2)[..., None, None, None]
+        last = Filter(whole, cast(Tensor, output.bias), depth, padding=1)
+        return [both, _closed(last, self.local_output)]
+
+    @torch.no_grad()
     def dense(self) -> Dense:
-        def encode(row: Tensor) -> Tensor:
-            features = self.spectral(row[None])
-            pixels = torch.cat([features, self.squeeze(features)], 1)[0].movedim(0, 2)
-            return pixels.unfold(0, self.patch, 1).movedim(3, 1)
+        spectral = self.spectral.filters(self.bands)
+        depth = spectral[-1].output_bands
+        stems = [
+            Stem([*spectral, *self._local_filters(depth)], self.patch),
+            Stem([*spectral, _along_bands(self.squeeze, depth, band_padding=3)], self.patch),
+        ]
 
-        def classify(rows: Tensor) -> Tensor:
-            both = rows.flatten(1, 2).movedim(3, 1)
-            features = both[:, :-1].contiguous(memory_format=torch.channels_last)
-            return self._classify(features, both[:, -1:])
+        def logit_rows(strip: Tensor) -> Iterator[Tensor]:
+            branches = (windows(stem(strip), stem.kinds, 1) for stem in stems)
+            for local, squeezed in zip(*branches, strict=True):
+                yield self._classify(local.permute(0, 3, 1, 2), squeezed.flatten(1, 2))
 
-        return share_rows(encode, classify, self.patch, batch=4)
+        held = sum(stem.column_bytes + self.patch * stem.row_bytes for stem in stems)
+        return Strips(logit_rows, self.patch, held + 2 * HEAD_COPIES * 4 * depth * self.patch**2)
 
 
 SPECS = [

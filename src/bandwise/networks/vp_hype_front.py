@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from bandwise.networks.layers.norm_silu import MeanOverDepth
 from bandwise.networks.layers.training_convolutions import Convolutions
 from bandwise.parallel import chunks
 
@@ -51,6 +52,7 @@ class FrontEnd(nn.Module):
         for inputs, outputs in (1, stem), (stem, width):
             convolution = nn.Conv3d(inputs, outputs, 3, padding=1, bias=False)
             self.layers.extend([convolution, nn.BatchNorm3d(outputs, 1e-3, 0.01), nn.SiLU()])
+        self.layers.append(MeanOverDepth())
 
     def _run(self, layers: nn.Sequential, patches: Tensor) -> Tensor:
         if self.layout == "released":
@@ -59,7 +61,7 @@ class FrontEnd(nn.Module):
             volumes = patches.clamp(-_LIMIT, _LIMIT)
         # These strides mark the one channel as last, and the convolutions keep that order.
         result: Tensor = layers(volumes.contiguous()[..., None].movedim(-1, 1))
-        return result.movedim(1, -1).sum(1) / volumes.shape[1]
+        return result.movedim(1, -1).squeeze(1)
 
     def forward(self, patches: Tensor) -> Tensor:
         """(N, components, patch, patch) to (N, second axis, third axis, width)."""
@@ -73,7 +75,8 @@ class FrontEnd(nn.Module):
     def frozen(self, patches: Tensor) -> Iterator[Tensor]:
         """The evaluation-mode output, a few patches at a time, so that it stays in cache."""
         first, second = self._folded()
-        layers = nn.Sequential(first, nn.SiLU(inplace=True), second, nn.SiLU(inplace=True))
+        silu = nn.SiLU(inplace=True)
+        layers = nn.Sequential(first, silu, second, silu, MeanOverDepth())
         for layer in first, second:
             layer.weight.data = layer.weight.contiguous(memory_format=torch.channels_last_3d)
         values = patches.shape[1:].numel() * self.width

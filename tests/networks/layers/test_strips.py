@@ -24,7 +24,7 @@ def test_strips_cover_any_tile_within_the_memory_bound(seed, pathway, monkeypatc
     rng = np.random.default_rng(seed)
     rows, columns, patch, threads = map(int, rng.integers(1, [700, 700, 18, 9]))
     column_bytes = int(10 ** rng.uniform(4, 6.7))
-    monkeypatch.setattr(strips, "thread_count", lambda: 8)
+    monkeypatch.setattr("bandwise.networks.layers.cores.thread_count", lambda: 8)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     monkeypatch.setattr(strips, "_GPU_BYTES", (strips.CPU_BYTES // 2,) * 2)
     tile, widths = torch.randn(rows + patch - 1, columns + patch - 1, 2), []

@@ -1,9 +1,13 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
+from bandwise.networks.layers.norm_silu import MeanOverDepth
 from bandwise.networks.layers.training_convolutions import Convolutions, trains_compiled
+from tests.patches import disturb
 
 pytestmark = pytest.mark.skipif(
     not trains_compiled(nn.Identity(), torch.ones(1)), reason="PyTorch convolves on this system"
@@ -67,3 +71,16 @@ def test_the_kernels_train_and_the_stock_layer_evaluates():
 def test_a_value_that_is_no_number_survives_the_relu():
     inputs = torch.full((1, 4, 9, 5, 5), torch.nan)
     assert Convolutions(nn.Conv3d(4, 8, 3), nn.ReLU())(inputs).isnan().all()
+
+
+@pytest.mark.parametrize("averaged", [False, True])
+def test_normalisation_with_silu_equals_the_stock_layers(averaged, threads):
+    torch.manual_seed(0)
+    norm = disturb(nn.BatchNorm3d(8)).train()
+    layers = [nn.Conv3d(4, 8, 3, padding=1, bias=False), norm, nn.SiLU()]
+    layers += [MeanOverDepth()] * averaged
+    inputs = (2 + torch.randn(5, 4, 6, 7, 9)).requires_grad_()
+    assert_equals_stock(layers, inputs)
+    ours, stock = Convolutions(*layers), nn.Sequential(*copy.deepcopy(layers))
+    ours(inputs), stock(inputs)
+    torch.testing.assert_close(ours.state_dict(), stock.state_dict())

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -27,7 +27,7 @@ from bandwise.models.training.runtime import random_state, set_random_state
 from bandwise.models.training.samples import Epoch, Samples, batch_count
 from bandwise.models.training.schedule import SLOW_STEPS, Schedule
 from bandwise.models.training.turn import Turn
-from bandwise.networks.spec import Recipe
+from bandwise.networks.spec import Recipe, is_built_in
 from bandwise.parallel import chunks
 from bandwise.progress import log, progress
 
@@ -35,6 +35,8 @@ _PRETRAINING_TIME_SHARE = 0.3
 # A GPU first records its kernels, and only then finds its pace.
 _ESTIMATE_STEPS = {"cpu": 3, "mps": 20, "cuda": 100}
 _STATISTICS_PATCHES = 2048
+_KEPT_GRADIENT_BYTES = 100_000_000
+"""Freed, larger gradients go back to the system, which must clear their pages in each step."""
 
 
 @dataclass
@@ -81,13 +83,15 @@ class Trainer:
         self._best: dict[str, Tensor] = {}
         # The present epoch's summed loss, right answers and patches.
         self._totals = torch.zeros(3, device=self._device)
+        self._weight_bytes = sum(weight.nbytes for weight in module.parameters())
+        large = self._weight_bytes > _KEPT_GRADIENT_BYTES
+        self._keeps_gradients = self._device == "cpu" and large and is_built_in(module)
         self._begin_stage()
 
     def run(self, checkpoint: Path | None = None, identity: str = "") -> dict[str, Any]:
         """Train, and return the facts for `Fit.details`."""
         # A checkpoint holds each weight, and up to two of the optimiser's moments for it.
-        size = 3 * sum(weight.nbytes for weight in self._module.parameters())
-        self._checkpoint = Checkpoint(checkpoint, identity, size)
+        self._checkpoint = Checkpoint(checkpoint, identity, 3 * self._weight_bytes)
         with self._turn, torch.enable_grad():
             self._resume()
             if self._record.stage == "pretraining":
@@ -188,10 +192,13 @@ class Trainer:
         return loss.detach()
 
     def _update_weights(self) -> None:
-        if self._recipe.clip_norm is not None:
-            nn.utils.clip_grad_norm_(self._module.parameters(), self._recipe.clip_norm)
+        if (limit := self._recipe.clip_norm) is not None:
+            weights = [each for each in self._module.parameters() if each.grad is not None]
+            norm = nn.utils.get_total_norm(cast(Tensor, each.grad) for each in weights)
+            if not norm.is_cpu or norm > limit:
+                nn.utils.clip_grads_with_norm_(weights, limit, norm)
         self._optimiser.step()
-        self._optimiser.zero_grad()
+        self._optimiser.zero_grad(set_to_none=not self._keeps_gradients)
 
     def _require_finite(self, value: float) -> None:
         if not math.isfinite(value):

@@ -11,7 +11,13 @@ from bandwise.networks.layers.blocks import PreNormBlock
 from bandwise.networks.layers.filters import Filter, Products, after_norm, each_alone
 from bandwise.networks.layers.mlp import Mlp
 
-_ACTIVATIONS = {type(None): "identity", nn.ReLU: "relu", nn.GELU: "gelu", nn.Mish: "mish"}
+_ACTIVATIONS = {
+    type(None): "identity",
+    nn.ReLU: "relu",
+    nn.ReLU6: "relu6",
+    nn.GELU: "gelu",
+    nn.Mish: "mish",
+}
 
 
 def _array(weight: Tensor) -> Floats:

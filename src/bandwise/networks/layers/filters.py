@@ -93,7 +93,7 @@ def _convolution(layer: nn.Conv2d | nn.Conv3d, bands: int) -> Filter:
     return replace(plain, band_stride=layer.stride[0], band_padding=layer.padding[0])
 
 
-def _normalised(last: Filter, norm: nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d) -> Filter:
+def normalised(last: Filter, norm: nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d) -> Filter:
     assert norm.running_mean is not None
     assert norm.running_var is not None
     scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
@@ -106,7 +106,7 @@ def _normalised(last: Filter, norm: nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNo
 
 def _is_activation(layer: nn.Module) -> bool:
     exact_gelu = type(layer) is nn.GELU and layer.approximate == "none"
-    return exact_gelu or isinstance(layer, nn.ReLU | nn.Mish)
+    return exact_gelu or isinstance(layer, nn.ReLU | nn.ReLU6 | nn.Mish)
 
 
 @torch.no_grad()
@@ -128,7 +128,7 @@ def read_filters(layers: Iterable[nn.Module], bands: int, patch: int) -> list[Fi
             weight = layer.weight.unflatten(1, (-1, bands, patch, patch))
             filters.append(Filter(weight, _bias(layer), bands))
         elif open_ended and isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d):
-            filters[-1] = _normalised(filters[-1], layer)
+            filters[-1] = normalised(filters[-1], layer)
             continue
         elif open_ended and _is_activation(layer):
             filters[-1] = replace(filters[-1], activation=layer)

@@ -3,7 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, repeat
+from math import ceil
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -16,6 +18,8 @@ Dense = Callable[[Tensor], Tensor]
 
 HEAD_COPIES = 24
 """A generous count of the copies of a pixel's map that the layers after a stem hold at once."""
+_HEAD_BYTES = 36_000_000
+"""A core takes pixels through those layers in batches of this size, by that count."""
 
 
 class Stem:
@@ -88,10 +92,15 @@ def share(
     if head is None:
         return Strips(lambda strip: (row[0] for row in stem(strip)), patch, stem.column_bytes)
 
+    map_bytes = 4 * len(stem.kinds) ** 2 * filters[-1].features
+    batch = max(_HEAD_BYTES // (HEAD_COPIES * map_bytes), 1)
+
     def logit_rows(strip: Tensor) -> Iterator[Tensor]:
         for maps in windows(stem(strip), stem.kinds, stem.step):
             by_channel = maps.unflatten(3, (filters[-1].output_bands, -1)).transpose(3, 4)
-            yield head(by_channel.flatten(3).permute(0, 3, 1, 2))
+            parts = ceil(len(maps) / batch) if maps.is_cpu else 1
+            maps = by_channel.flatten(3).permute(0, 3, 1, 2)
+            yield torch.cat([head(part) for part in maps.tensor_split(parts)])
 
-    head_bytes = HEAD_COPIES * 4 * len(stem.kinds) ** 2 * filters[-1].features
-    return Strips(logit_rows, patch, stem.column_bytes + patch * stem.row_bytes + head_bytes)
+    held = stem.column_bytes + patch * stem.row_bytes + HEAD_COPIES * map_bytes
+    return Strips(logit_rows, patch, held)

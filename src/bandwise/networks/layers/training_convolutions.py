@@ -19,6 +19,7 @@ from torch.nn import functional
 from bandwise._kernels import compiles
 from bandwise.arrays import Floats
 from bandwise.networks.layers.eager import runs_eagerly_on_cpu
+from bandwise.networks.layers.norm_silu import MeanOverDepth, norm_silu
 
 if TYPE_CHECKING:
     from bandwise._kernels.convolution import Bases, Filters, Packing
@@ -180,7 +181,8 @@ def trains_compiled(layer: nn.Module, values: Tensor) -> bool:
 class Convolutions(nn.Sequential):
     """Layers whose convolutions have no stride, dilation or groups, and pad with a few zeros.
 
-    A `Conv2d` must come straight after the `Flatten(1, 2)` of a volume.
+    A `Conv2d` must come straight after the `Flatten(1, 2)` of a volume, and a `BatchNorm3d` straight
+    after a convolution.
     """
 
     def train(self, mode: bool = True) -> Self:
@@ -197,6 +199,11 @@ class Convolutions(nn.Sequential):
             if isinstance(layer, nn.Conv2d | nn.Conv3d):
                 values = _apply(layer, values, then)
                 if isinstance(then, nn.ReLU):
+                    waiting.popleft()
+            elif isinstance(layer, nn.BatchNorm3d) and isinstance(then, nn.SiLU):
+                averaged = isinstance(waiting[1], MeanOverDepth)
+                values = norm_silu(layer, values, averaged=averaged)
+                for _ in range(1 + averaged):
                     waiting.popleft()
             elif not isinstance(then, nn.Conv2d):
                 values = layer(values)
