@@ -27,6 +27,7 @@ from benchmarks.training import stock_attention, use_stock_layers
 
 MODELS = ["hybridsn", "hybridsn-mish", "convvitmamba", "convvitmamba:patch=17,components=25"]
 BATCH_SIZES = 4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096
+BRIEFLY = {"epochs": 1, "pretraining_epochs": 0, "time_limit": 1, "batch_size": 16}
 FINALISTS = 5
 SAMPLE_SECONDS = 0.15
 
@@ -37,7 +38,7 @@ def briefly_trained(entry, device="cpu"):
     settings = dict(pair.split("=") for pair in text.split(",") if pair)
     cube, labels = indian_pines()
     few = labels.take(np.arange(len(labels.ids)) % 80 == 0)
-    return bandwise.fit(cube.read(), few, name, device=device, **{"epochs": 1, **settings})
+    return bandwise.fit(cube.read(), few, name, device=device, **BRIEFLY | settings)
 
 
 def stock(module, channels_last=False):

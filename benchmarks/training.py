@@ -18,6 +18,7 @@ from bandwise.data.training_set import TrainingSet
 from bandwise.models.contract import FitOptions
 from bandwise.models.registry import model_spec
 from bandwise.networks.hamida import BandsLastConv3d
+from bandwise.networks.layers import attention
 from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.mish import Mish
 from bandwise.networks.layers.training_convolutions import Convolutions
@@ -35,9 +36,7 @@ def use_stock_layers(network):
     return network
 
 
-stock_attention = mock.patch(
-    "bandwise.networks.layers.attention.runs_eagerly_on_cpu", lambda _: False
-)
+stock_attention = mock.patch.object(attention, "runs_eagerly_on_cpu", lambda _: False)  # noqa: PT008
 
 
 @stock_attention

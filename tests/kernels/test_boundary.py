@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from bandwise._kernels.attention import attend
 from bandwise._kernels.convolution import Bases, Filters, Packing, convolve, gradients
 from bandwise._kernels.filters import PackedFilter, filter_row
 from bandwise._kernels.mish import mish_and_slope
@@ -40,6 +41,10 @@ CALLS = {
     "attention": (
         lambda keys, values, bias, tokens: PackedAttention(keys, values, bias, 1e-6)(tokens),
         [(2, 32, 32), (2, 32, 32), (32,), (3, 5, 32)],
+    ),
+    "heads": (
+        lambda *arrays: attend(*arrays, 2, 1.0, None),
+        [(3, 5, 8), (3, 7, 8), (3, 7, 8)],
     ),
     "mlp": (
         lambda *arrays: PackedMlp(arrays[:2], arrays[2:4], 1e-6)(arrays[4]),

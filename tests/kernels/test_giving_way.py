@@ -6,7 +6,7 @@ from bandwise._kernels import compiles
 from tests.processes import run_script
 from tests.scenes import fields
 
-MODULES = ["products", "filters", "transformer", "mish", "convolution"]
+MODULES = ["products", "filters", "transformer", "attention", "mish", "convolution"]
 NETWORK = {"epochs": 1, "patch": 9}
 MODELS = {"auto": {}, "hybridsn-mish": NETWORK, "convvitmamba": NETWORK}
 

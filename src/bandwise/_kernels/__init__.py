@@ -11,7 +11,6 @@ from typing import Literal
 
 from bandwise.progress import log
 
-
 Kernels = Literal["products", "filters", "transformer", "attention", "mish", "convolution"]
 
 

@@ -44,7 +44,8 @@ def _exponentiate(scores: int, count: int, largest: Block, spare: int) -> Block:
 
 
 @compiled(
-    "void(f4[:, :, ::1], f4[:, :, ::1], f4[:, :, ::1], f4, f4[:, :, ::1], f4[:, ::1], f4[:, ::1], f4[:, :, ::1])"
+    "void(f4[:, :, ::1], f4[:, :, ::1], f4[:, :, ::1], f4, f4[:, :, ::1], "
+    "f4[:, ::1], f4[:, ::1], f4[:, :, ::1])"
 )
 def _attend(
     queries: Floats,

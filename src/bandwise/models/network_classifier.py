@@ -18,8 +18,9 @@ from bandwise.models.devices import resolve_device
 from bandwise.models.training.patches import Patches
 from bandwise.models.training.runtime import cuda_arithmetic
 from bandwise.networks.layers.cores import map_on_cores, worker_count
+from bandwise.networks.layers.packed import packed, packed_bytes
 from bandwise.networks.layers.strips import CPU_BYTES
-from bandwise.networks.layers.wide_products import wide_products
+from bandwise.networks.layers.wide_products import onednn_is_faster, wide_products
 from bandwise.networks.spec import is_built_in
 from bandwise.parallel import chunks
 
@@ -51,19 +52,27 @@ class NetworkClassifier(Classifier):
         if (device := resolve_device(device)) != self.device:
             self.module.to(device)
             self.device = device
-            for prepared in ("_dense", "_frozen"):
+            for prepared in ("_packed", "_dense", "_frozen"):
                 vars(self).pop(prepared, None)
+
+    @property
+    def _packs(self) -> bool:
+        return self._is_ours_on_cpu and onednn_is_faster() and not hasattr(self.module, "frozen")
+
+    @cached_property
+    def _packed(self) -> nn.Module:
+        return packed(self.module) if self._packs else self.module
 
     @cached_property
     def _dense(self) -> Forward | None:
-        prepare = getattr(self.module, "dense", None)
+        prepare = getattr(self._packed, "dense", None)
         with torch.no_grad(), cuda_arithmetic(self.device):
             return prepare() if prepare else None
 
     @cached_property
     def _frozen(self) -> Forward:
         prepare = getattr(self.module, "frozen", None)
-        return prepare() if prepare else self.module
+        return prepare() if prepare else self._packed
 
     @cached_property
     def _weight_bytes(self) -> list[int]:
@@ -82,7 +91,7 @@ class NetworkClassifier(Classifier):
     @property
     def batch_size(self) -> int:
         """Activations should stay in cache, but a batch must also repay reading the weights."""
-        budget = max(_CPU_BATCH_BYTES, sum(self._weight_bytes) // 3) // self._workers
+        budget = max(_CPU_BATCH_BYTES, sum(self._weight_bytes) // 5) // self._workers
         budget = max(budget, _WORKER_BATCH_BYTES) if self.device == "cpu" else _GPU_BATCH_BYTES
         return int(np.clip(budget // self._values["patch_bytes"], 4, 4096))
 
@@ -99,6 +108,7 @@ class NetworkClassifier(Classifier):
             work += sum(self._weight_bytes)
         if hasattr(self.module, "dense"):
             work = max(work, CPU_BYTES)
+        work += packed_bytes(self.module) if self._packs else 0
         # A kernel copies its weights into a layout of its own.
         return int(tile + work + 2 * max(self._weight_bytes) + 32_000_000)
 

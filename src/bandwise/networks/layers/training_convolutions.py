@@ -181,8 +181,8 @@ def trains_compiled(layer: nn.Module, values: Tensor) -> bool:
 class Convolutions(nn.Sequential):
     """Layers whose convolutions have no stride, dilation or groups, and pad with a few zeros.
 
-    A `Conv2d` must come straight after the `Flatten(1, 2)` of a volume, and a `BatchNorm3d` straight
-    after a convolution.
+    A `Conv2d` must come straight after the `Flatten(1, 2)` of a volume, and a `BatchNorm3d`
+    straight after a convolution.
     """
 
     def train(self, mode: bool = True) -> Self:

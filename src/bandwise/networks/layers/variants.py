@@ -64,10 +64,7 @@ class _TensorFilter:
     def __call__(self, rows: Iterable[Tensor]) -> Rows:
         layer = self._layer
         for reads in sliding(map(self._reads, rows), layer.side):
-            if layer.pointwise:
-                result = reads[0] @ self._weights[0]
-            else:
-                result = self._sums(reads)
+            result = reads[0] @ self._weights[0] if layer.pointwise else self._sums(reads)
             result += layer.bias
             result = result if layer.activation is None else layer.activation(result)
             yield result.view(len(result), -1, layer.features)

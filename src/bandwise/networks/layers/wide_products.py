@@ -17,7 +17,7 @@ _hosts_setting: list[str] = []
 
 
 @cache
-def _helps() -> bool:
+def onednn_is_faster() -> bool:
     found = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(found.get("avx512_bf16") and not found.get("amx_bf16", True))
 
@@ -29,7 +29,7 @@ def products_are_wide() -> bool:
 @contextmanager
 def wide_products(wanted: bool) -> Iterator[None]:
     """The switch belongs to the process, so the last thread to leave puts it back."""
-    if not (wanted and _helps()):
+    if not (wanted and onednn_is_faster()):
         yield
         return
     switch = torch.backends.mkldnn.matmul

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+from bandwise.networks.layers import attention, wide_products
+from bandwise.networks.layers.attention import attend, join_heads, split_heads
+
+
+def stock(parts, heads, bias=None):
+    return join_heads(scaled_dot_product_attention(*(split_heads(p, heads) for p in parts), bias))
+
+
+def drawn(seed):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    samples, queries, keys, heads, width = map(int, rng.integers(1, [4, 80, 60, 5, 45]))
+    parts = [2 * torch.randn(samples, count, heads * width) for count in (queries, keys, keys)]
+    biases = None, torch.randn(queries, keys), torch.randn(1, heads, queries, keys)
+    return parts, heads, biases[seed % 3]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_compiled_attention_equals_pytorchs(seed):
+    parts, heads, bias = drawn(seed)
+    with torch.no_grad():
+        found = attend(*parts, heads, bias=bias)
+    torch.testing.assert_close(found, stock(parts, heads, bias), atol=2e-5, rtol=0)
+
+
+def test_a_sample_that_is_no_number_stays_so_and_spoils_no_other():
+    tokens = torch.randn(3, 40, 16)
+    tokens[1, 5] = torch.nan
+    with torch.no_grad():
+        found = attend(tokens, tokens, tokens, 2)
+    assert found[1].isnan().all()
+    torch.testing.assert_close(found[::2], stock([tokens[::2]] * 3, 2))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_attention_in_whole_products_has_pytorchs_gradients(seed, monkeypatch):
+    monkeypatch.setattr(attention, "products_are_wide", lambda: True)
+    parts, heads, bias = drawn(seed)
+    parts = [part.requires_grad_() for part in parts]
+    found, expected = (
+        torch.autograd.grad(result.square().sum(), parts)
+        for result in (attend(*parts, heads, bias=bias), stock(parts, heads, bias))
+    )
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+
+
+def test_dropout_drops_its_share_of_the_weights_and_scales_the_rest():
+    torch.manual_seed(0)
+    values = torch.eye(50).expand(40, -1, -1)
+    weights = attend(0 * values, values, values, 1, dropout=0.2)
+    assert (weights == 0).float().mean() == pytest.approx(0.2, abs=0.01)
+    assert weights.max() == pytest.approx(1 / 50 / 0.8, rel=1e-4)
+
+
+@pytest.mark.skipif(
+    not wide_products.onednn_is_faster(), reason="this processor keeps PyTorch's products"
+)
+def test_wide_products_keep_every_digit_and_the_last_to_leave_restores_the_host():
+    switch, values = torch.backends.mkldnn.matmul, torch.randn(500, 500)
+    before = switch.fp32_precision
+    first, second = wide_products.wide_products(True), wide_products.wide_products(True)
+    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+    assert switch.fp32_precision != before
+    assert torch.equal(values @ torch.eye(500), values)
+    second.__exit__(None, None, None)
+    assert switch.fp32_precision == before
