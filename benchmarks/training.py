@@ -65,7 +65,7 @@ def measure(name, cube, labels, arguments, rate):
     with FlopCounterMode(display=False) as counter:
         network(torch.rand(batch, bands, patch, patch)).sum().backward()
     per_step = counter.get_total_flops() / 2
-    steps = int(np.clip(arguments.seconds * rate / 2 / per_step, 8, 60))
+    steps = int(np.clip(arguments.seconds * rate / 2 / per_step, 20, 60))
     pixels = min(steps, len(labels) // batch) * batch
     chosen = labels.take(np.linspace(0, len(labels) - 1, pixels).astype(int))
     data = TensorDataset(torch.rand(pixels, bands, patch, patch), torch.from_numpy(chosen.targets))

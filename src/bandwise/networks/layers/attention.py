@@ -27,11 +27,11 @@ def _compiled(
 ) -> Tensor:
     from bandwise._kernels import attention
 
-    arrays = [part.detach().contiguous().numpy() for part in (queries, keys, values)]
+    q, k, v = (part.detach().contiguous().numpy() for part in (queries, keys, values))
     if bias is not None:
         bias = bias.detach().expand(1, heads, queries.shape[1], keys.shape[1])[0]
     table = None if bias is None else bias.numpy()
-    return torch.from_numpy(attention.attend(*arrays, heads, scale, table))
+    return torch.from_numpy(attention.attend(q, k, v, heads, scale, table))
 
 
 def attend(

@@ -104,15 +104,15 @@ class SharedFilter:
         variants = len(distinct) ** 2
         self._stages: list[Callable[[Iterable[Tensor]], Rows]]
         if layer.weight.is_cpu and compiles("filters"):
-            row = compiled_filter(layer, products, variants, then)
-            self._stages = [lambda rows: map(row, sliding(rows, layer.side))]
+            kernel = compiled_filter(layer, products, variants, then)
+            self._stages = [lambda rows: map(kernel, sliding(rows, layer.side))]
             return
         self._stages = [_TensorFilter(layer, products, variants)]
         if then:
             self._stages.append(_TensorFilter(then, each_alone(1), 1))
         # Tensors also hold each band's neighbours beside it, and every product before the sums.
-        reads = layer.side * inputs * layer.weight.shape[2]
-        self.column_bytes += 4 * (reads + (len(products) + 2 * variants) * layer.features)
+        unfolded = layer.side * inputs * layer.weight.shape[2]
+        self.column_bytes += 4 * (unfolded + (len(products) + 2 * variants) * layer.features)
 
     def __call__(self, rows: Rows) -> Rows:
         for stage in self._stages:

@@ -18,7 +18,7 @@ _hosts_setting: list[str] = []
 
 @cache
 def onednn_is_faster() -> bool:
-    found = getattr(torch.cpu, "get_capabilities", dict)()
+    found: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(found.get("avx512_bf16") and not found.get("amx_bf16", True))
 
 
@@ -32,7 +32,7 @@ def wide_products(wanted: bool) -> Iterator[None]:
     if not (wanted and onednn_is_faster()):
         yield
         return
-    switch = torch.backends.mkldnn.matmul
+    switch = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     with _lock:
         _hosts_setting.append(_hosts_setting[0] if _hosts_setting else switch.fp32_precision)
         switch.fp32_precision = "bf16"
