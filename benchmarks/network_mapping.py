@@ -69,8 +69,8 @@ def baselines(module, patches):
             batch = patches[:size].contiguous(memory_format=layout)
             (seconds,) = best_times(partial(run_batches, network, batch, 1))
             setting = f"{size}, {'channels last' if channels_last else 'contiguous'}"
-            trials.append((seconds / size, setting, network, batch))
-            if seconds > SAMPLE_SECONDS / 2:
+            trials.append((seconds / len(batch), setting, network, batch))
+            if seconds > SAMPLE_SECONDS / 2 and size >= 64:
                 break
     finalists = []
     for per_pixel, setting, network, batch in sorted(trials, key=lambda trial: trial[0])[
@@ -126,15 +126,18 @@ def measure(entry, cube, repeats, peak, device):
     model = briefly_trained(entry, device)
     classifier = model.fitted.classifier
     module, side = classifier.module, classifier.patch
-    spectra = cube[: side + 63, : side + 63, model.fitted.bands.used].astype(np.float32)
+    checked = min(len(cube), 64)
+    spectra = large_cube(side + checked - 1, side + checked - 1)[
+        ..., model.fitted.bands.used
+    ].astype(np.float32)
     features = classifier.project(spectra.reshape(-1, spectra.shape[2]))
     tile = torch.from_numpy(features).view(*spectra.shape[:2], -1)
     patches = tile.to(device).unfold(0, side, 1).unfold(1, side, 1).flatten(0, 1)
     runs, samples, settings = zip(*baselines(module, patches), strict=True)
     with torch.no_grad(), stock_attention:
-        expected = stock(module).cpu()(patches[:32].cpu().contiguous())
-    wanted = np.ones((64, 64), bool)
-    error = (classifier.logits(tile.numpy(), wanted)[:32].cpu() - expected).abs().max()
+        expected = stock(module).cpu()(patches[:16].cpu().contiguous())
+    wanted = np.ones((checked, checked), bool)
+    error = (classifier.logits(tile.numpy(), wanted)[:16].cpu() - expected).abs().max()
     ours, *theirs = best_times(partial(model.predict, cube), *runs, *runs, repeats=repeats)
     baseline_rate, setting = max(zip(np.divide(2 * samples, theirs), 2 * settings, strict=True))
     rate = cube.shape[0] * cube.shape[1] / ours
@@ -153,7 +156,7 @@ def measure(entry, cube, repeats, peak, device):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", default=MODELS, metavar="NAME[:KEY=VALUE,...]")
-    parser.add_argument("--size", type=int, default=500, help="the cube's side, at least 96")
+    parser.add_argument("--size", type=int, default=500, help="the cube's side")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
