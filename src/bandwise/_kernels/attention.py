@@ -16,9 +16,11 @@ from bandwise._kernels.registers import (
     store,
 )
 from bandwise.arrays import Floats
-from bandwise.parallel import compiled
+from bandwise.parallel import chunks, compiled, thread_map
 
 _NOTHING = -1e30
+_THREAD_WORK = 50_000_000
+"""The multiply-adds of scores that repay starting a thread."""
 
 
 @compiled()
@@ -107,8 +109,12 @@ def attend(
     turned = np.zeros((0 if bias is None else heads, count, length + -length % LANES), np.float32)
     if bias is not None:
         turned[..., :length] = bias.swapaxes(1, 2)
-    lanes, scratch = empty(inner // heads, LANES), empty(count + 2 * ROWS, LANES)
-    lanes[:], scratch[:] = 0, _NOTHING
     out = empty(*queries.shape)
-    _attend(queries, keys, values, scale, turned, lanes, scratch, out)
+
+    def fill(part: slice) -> None:
+        lanes, scratch = empty(inner // heads, LANES), empty(count + 2 * ROWS, LANES)
+        lanes[:], scratch[:] = 0, _NOTHING
+        _attend(queries[part], keys[part], values[part], scale, turned, lanes, scratch, out[part])
+
+    thread_map(fill, chunks(samples, _THREAD_WORK // (max(length, LANES) * count * inner) + 1))
     return out

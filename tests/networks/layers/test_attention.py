@@ -21,7 +21,8 @@ def drawn(seed):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_the_compiled_attention_equals_pytorchs(seed):
+def test_the_compiled_attention_equals_pytorchs(seed, monkeypatch):
+    monkeypatch.setattr("bandwise._kernels.attention._THREAD_WORK", 10**8 * (seed % 2))
     parts, heads, bias = drawn(seed)
     with torch.no_grad():
         found = attend(*parts, heads, bias=bias)

@@ -19,7 +19,8 @@ _hosts_setting: list[str] = []
 @cache
 def onednn_is_faster() -> bool:
     found: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
-    return bool(found.get("avx512_bf16") and not found.get("amx_bf16", True))
+    amd = found.get("avx512_bf16") and not found.get("amx_bf16", True)
+    return bool(amd and torch.backends.mkldnn.is_available())
 
 
 def products_are_wide() -> bool:
