@@ -192,8 +192,7 @@ def _training_memory(
     weights += 3 * trained + (weights if recipe.validation else 0)
     example = torch.zeros(1, bands, settings.patch, settings.patch)
     _trial(spec, module.eval(), example, 2)
-    with wide_products(is_built_in(module)):  # Attention then keeps more.
-        return _LIBRARY_BYTES + weights + step_bytes(module, example, recipe.batch_size)
+    return _LIBRARY_BYTES + weights + step_bytes(module, example, recipe.batch_size)
 
 
 def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: FitOptions) -> Fit:

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from bandwise.networks.layers import attention, wide_products
+from bandwise.networks.layers import wide_products
 from bandwise.networks.layers.attention import attend, join_heads, split_heads
 
 
@@ -38,18 +38,6 @@ def test_a_sample_that_is_no_number_stays_so_and_spoils_no_other():
     torch.testing.assert_close(found[::2], stock([tokens[::2]] * 3, 2))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_attention_in_whole_products_has_pytorchs_gradients(seed, monkeypatch):
-    monkeypatch.setattr(attention, "products_are_wide", lambda: True)
-    parts, heads, bias = drawn(seed)
-    parts = [part.requires_grad_() for part in parts]
-    found, expected = (
-        torch.autograd.grad(result.square().sum(), parts)
-        for result in (attend(*parts, heads, bias=bias), stock(parts, heads, bias))
-    )
-    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
-
-
 def test_dropout_drops_its_share_of_the_weights_and_scales_the_rest():
     torch.manual_seed(0)
     values = torch.eye(50).expand(40, -1, -1)
@@ -58,9 +46,31 @@ def test_dropout_drops_its_share_of_the_weights_and_scales_the_rest():
     assert weights.max() == pytest.approx(1 / 50 / 0.8, rel=1e-4)
 
 
-@pytest.mark.skipif(
+ON_AMD = pytest.mark.skipif(
     not wide_products.onednn_is_faster(), reason="this processor keeps PyTorch's products"
 )
+
+
+@ON_AMD
+def test_fused_attention_and_its_gradient_alone_stay_with_mkl():
+    switch, seen = torch.backends.mkldnn.matmul, []
+    before = switch.fp32_precision
+
+    class Noting(torch.autograd.Function):
+        @staticmethod
+        def forward(context, values):
+            seen.append(switch.fp32_precision)
+            return values.clone()
+
+        backward = forward
+
+    with wide_products.wide_products(True):
+        values = Noting.apply(torch.ones(1, requires_grad=True))
+        Noting.apply(wide_products.through_mkl(lambda: Noting.apply(values))).backward()
+    assert seen == ["bf16", before, "bf16"] * 2
+
+
+@ON_AMD
 def test_wide_products_keep_every_digit_and_the_last_to_leave_restores_the_host():
     switch, values = torch.backends.mkldnn.matmul, torch.randn(500, 500)
     before = switch.fp32_precision

@@ -1,5 +1,7 @@
 """Multi-head attention."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -7,10 +9,7 @@ from torch.nn import functional
 from bandwise._kernels import compiles
 from bandwise.networks.layers.dropout import Dropout
 from bandwise.networks.layers.eager import runs_eagerly_on_cpu
-from bandwise.networks.layers.wide_products import products_are_wide
-
-_FEW_KEYS = 64
-"""With more, a batch's attention weights would outgrow its tokens."""
+from bandwise.networks.layers.wide_products import through_mkl
 
 
 def split_heads(tokens: Tensor, heads: int) -> Tensor:
@@ -53,15 +52,12 @@ def attend(
     if eager and not learning and compiles("attention"):
         return _compiled(queries, keys, values, heads, scale, bias)
     queries, keys, values = (split_heads(part, heads) for part in (queries, keys, values))
-    # PyTorch's fused kernel has no dropout, and its products are too small for oneDNN.
-    if eager and (dropout or (products_are_wide() and keys.shape[2] <= _FEW_KEYS)):
+    if eager and dropout:  # PyTorch has no fused kernel for this, and draws its masks slowly.
         scores = (scale * queries) @ keys.mT
         weights = (scores if bias is None else scores + bias).softmax(-1)
         return join_heads(Dropout(dropout)(weights) @ values)
-    mixed = functional.scaled_dot_product_attention(
-        queries, keys, values, attn_mask=bias, dropout_p=dropout, scale=scale
-    )
-    return join_heads(mixed)
+    fused = partial(functional.scaled_dot_product_attention, queries, keys, values, bias, dropout)
+    return join_heads(through_mkl(partial(fused, scale=scale)))
 
 
 class Attention(nn.Module):

@@ -5,13 +5,14 @@ them to oneDNN instead, which is twice as fast, and rounds to bfloat16 only with
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 
 import torch
+from torch import Tensor
 
-_lock = threading.Lock()
+_lock = threading.RLock()
 _hosts_setting: list[str] = []
 """Once for each thread that is inside `wide_products`."""
 
@@ -23,8 +24,11 @@ def onednn_is_faster() -> bool:
     return bool(amd and torch.backends.mkldnn.is_available())
 
 
-def products_are_wide() -> bool:
-    return bool(_hosts_setting)
+def _switch(*, wide: bool) -> None:
+    with _lock:
+        if _hosts_setting:
+            setting = "bf16" if wide else _hosts_setting[0]
+            torch.backends.mkldnn.matmul.fp32_precision = setting  # type: ignore[attr-defined]
 
 
 @contextmanager
@@ -33,14 +37,26 @@ def wide_products(wanted: bool) -> Iterator[None]:
     if not (wanted and onednn_is_faster()):
         yield
         return
-    switch = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     with _lock:
-        _hosts_setting.append(_hosts_setting[0] if _hosts_setting else switch.fp32_precision)
-        switch.fp32_precision = "bf16"
+        setting = torch.backends.mkldnn.matmul.fp32_precision  # type: ignore[attr-defined]
+        _hosts_setting.append(_hosts_setting[0] if _hosts_setting else setting)
+        _switch(wide=True)
     try:
         yield
     finally:
         with _lock:
-            setting = _hosts_setting.pop()
-            if not _hosts_setting:
-                switch.fp32_precision = setting
+            _switch(wide=len(_hosts_setting) > 1)
+            _hosts_setting.pop()
+
+
+def through_mkl(operation: Callable[[], Tensor]) -> Tensor:
+    """Exempt one operation and its gradient, whose products are too small for oneDNN's set-up."""
+    if not _hosts_setting:
+        return operation()
+    _switch(wide=False)
+    result = operation()
+    _switch(wide=True)
+    if result.grad_fn:
+        result.grad_fn.register_prehook(lambda *_: _switch(wide=False))
+        result.grad_fn.register_hook(lambda *_: _switch(wide=True))
+    return result
