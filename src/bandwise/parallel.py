@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, TypeVar, cast
 
@@ -58,7 +58,8 @@ def thread_map(
     items, stop = list(items), getattr(_worker, "stop", None)
 
     def call(item: Item) -> Result:
-        _raise_if_cancelled()
+        if stop is not None and stop.is_set():
+            raise Cancelled
         return function(item)
 
     def begin() -> None:
@@ -83,46 +84,6 @@ def cancelled_by(stop: threading.Event) -> Iterator[None]:
         yield
     finally:
         _worker.stop = None
-
-
-def take_turns(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Generator[Result, None, None]:
-    """Map on threads of which one runs at a time, until it is `waiting`. Results come as they end.
-
-    Closing this cancels the calls that are under way, at their next wait.
-    """
-    baton, stop = threading.Lock(), threading.Event()
-
-    def call(item: Item) -> Result:
-        _worker.baton = baton
-        with baton, cancelled_by(stop):
-            _raise_if_cancelled()
-            return function(item)
-
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for future in as_completed([pool.submit(call, item) for item in items]):
-            yield future.result()
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
-
-
-@contextmanager
-def waiting() -> Iterator[None]:
-    """Meanwhile, another of the threads of `take_turns` may run."""
-    with ExitStack() as stack:
-        if baton := getattr(_worker, "baton", None):
-            baton.release()
-            stack.callback(baton.acquire)
-        yield
-    _raise_if_cancelled()
-
-
-def _raise_if_cancelled() -> None:
-    if (stop := getattr(_worker, "stop", None)) and stop.is_set():
-        raise Cancelled
 
 
 def chunks(length: int, size: int) -> list[slice]:

@@ -22,12 +22,16 @@ from bandwise.models.contract import Fit, FitOptions, ModelSpec, State
 from bandwise.models.devices import resolve_device
 from bandwise.models.network_classifier import WEIGHTS, NetworkClassifier
 from bandwise.models.training.cost import patch_cost, step_bytes
-from bandwise.models.training.runtime import SkipInitialisation, denormals_flushed, seeded
+from bandwise.models.training.runtime import (
+    SkipInitialisation,
+    cuda_arithmetic,
+    denormals_flushed,
+    seeded,
+)
 from bandwise.models.training.samples import read_samples
 from bandwise.models.training.settings import MAX_PATCH, NetworkSettings, settings_class
 from bandwise.models.training.trainer import Trainer
 from bandwise.models.training.transfer import Transfer
-from bandwise.models.training.turn import Turn
 from bandwise.models.weights import content_digest
 from bandwise.networks.layers.wide_products import wide_products
 from bandwise.networks.spec import NetworkSpec, Preparation, is_built_in
@@ -231,13 +235,13 @@ def _fit(spec: NetworkSpec, data: TrainingSet, settings: NetworkSettings, run: F
         )
         identity = json.dumps([__version__, spec.name, used, names, run.seed, samples.digest])
         shapes = str([(name, weight.shape) for name, weight in module.state_dict().items()])
-        turn = Turn(device)
-    trainer = Trainer(spec.name, module.to(device), recipe, samples, run.seed, turn)
-    large = cost.multiply_adds * recipe.batch_size >= _LARGE_STEP
-    with denormals_flushed(), wide_products(device == "cpu" and large and is_built_in(module)):
-        details = trainer.run(
-            run.checkpoint, hashlib.sha256((identity + shapes).encode()).hexdigest()
-        )
+        trainer = Trainer(spec.name, module.to(device), recipe, samples, run.seed)
+        large = cost.multiply_adds * recipe.batch_size >= _LARGE_STEP
+        wide = wide_products(device == "cpu" and large and is_built_in(module))
+        with denormals_flushed(), cuda_arithmetic(device, training=True), wide:
+            details = trainer.run(
+                run.checkpoint, hashlib.sha256((identity + shapes).encode()).hexdigest()
+            )
     if details["cut_short"]:
         notes.append(
             f"The time limit of {recipe.time_limit:g} s cut training short"

@@ -164,7 +164,6 @@ class Design:
             for each in row.of_trials(*row.trials):
                 each.fit = fit = fits.setdefault(each.fit.key, each.fit)
                 fit.keep_model |= each.test.fold is row.trials[0].folds[0]
-                fit.timed |= each.test.fold in row.trials[-1].folds
                 parts = each.validation, each.test, *each.relit.values()
                 fit.scored |= {part.file: part for part in parts if part}
         return list(fits.values())

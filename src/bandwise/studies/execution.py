@@ -1,7 +1,7 @@
 """Doing what is left of a study's fits, here or on Dask."""
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -14,8 +14,7 @@ from bandwise.mapping.cluster import bounded, connect
 from bandwise.models.file import model_from_bytes
 from bandwise.models.plugins import load_plugins
 from bandwise.models.weights import names_a_file
-from bandwise.parallel import take_turns
-from bandwise.progress import log, quietly
+from bandwise.progress import log
 from bandwise.studies.cubes import StudyCubes
 from bandwise.studies.file import SceneEntry
 from bandwise.studies.fits import (
@@ -31,7 +30,6 @@ from bandwise.studies.fits import (
 )
 from bandwise.studies.folder import Folder
 from bandwise.studies.scenes import TRAIN, VALIDATION, digest_of
-from bandwise.studies.side_by_side import side_by_side
 from bandwise.studies.sources import source_digest
 
 if TYPE_CHECKING:
@@ -92,7 +90,7 @@ class Runner:
             return None
         return data
 
-    def _task(self, fit: Fit, at_once: int = 1) -> Task:
+    def _task(self, fit: Fit) -> Task:
         fitted = self._kept_model(fit)
         wanted = self.folder.missing(fit) if fitted else fit.files
         settings = fit.given
@@ -118,30 +116,14 @@ class Runner:
             checkpoint=self.folder.start(fit),
             device=self.device,
             memory=self.memory,
-            at_once=at_once,
         )
 
-    def _execute(self, fit: Fit, at_once: int = 1) -> Fit:
-        with quietly(at_once > 1):
-            execute(fit.scene.cubes, self._task(fit, at_once), partial(self.folder.write, fit.key))
-        return fit
-
-    def _here(self, fits: list[Fit]) -> Iterator[Fit]:
-        together, at_once = side_by_side(fits, self.device)
-        finished = set()
-        shared = partial(self._execute, at_once=at_once)
-        with closing(take_turns(shared, together, at_once)) as ends:
-            for fit in ends:
-                # One that failed may only have lacked memory, so it is tried again alone.
-                if not self.folder.error(fit):
-                    finished.add(fit)
-                    yield fit
-        yield from (self._execute(fit) for fit in fits if fit not in finished)
-
-    def _attempt(self, fits: list[Fit]) -> Generator[Fit, None, None]:
+    def _attempt(self, fits: list[Fit]) -> Iterator[Fit]:
         """Yield each fit once its files are written."""
         if self.scheduler is None:
-            yield from self._here(fits)
+            for fit in fits:
+                execute(fit.scene.cubes, self._task(fit), partial(self.folder.write, fit.key))
+                yield fit
             return
         client = self._client = self._client or self.stack.enter_context(connect(self.scheduler))
         plugins = [path.absolute() for path in self.plugins]
@@ -163,10 +145,9 @@ class Runner:
         todo = sorted((fit for fit in fits if self.folder.missing(fit)), key=lambda fit: fit.run)
         if not todo:
             return
-        with closing(self._attempt(todo)) as attempts:
-            for done, fit in enumerate(attempts, 1):
-                if error := self.folder.error(fit):
-                    log.info(f"[{done}/{len(todo)}] {fit.title} failed: {error}")
-                else:
-                    (self.folder.run(fit.key) / CHECKPOINT).unlink(missing_ok=True)
-                    log.info(f"[{done}/{len(todo)}] {fit.title}: {outcome(fit)}")
+        for done, fit in enumerate(self._attempt(todo), 1):
+            if error := self.folder.error(fit):
+                log.info(f"[{done}/{len(todo)}] {fit.title} failed: {error}")
+            else:
+                (self.folder.run(fit.key) / CHECKPOINT).unlink(missing_ok=True)
+                log.info(f"[{done}/{len(todo)}] {fit.title}: {outcome(fit)}")

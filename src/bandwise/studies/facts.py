@@ -71,7 +71,6 @@ def fit_facts(fit: dict[str, Any], fold: Fold, tested: int, scoring_seconds: flo
         "cut_short": bool(details.get("cut_short")),
         "training_seconds": training_seconds(fit),
         "scoring_seconds": scoring_seconds,
-        "fits_at_once": fit.get("at_once", 1),
         "test_pixels_per_second": tested / scoring_seconds if scoring_seconds else None,
         "device": details.get("device") or "cpu",
         "version": fit["version"],

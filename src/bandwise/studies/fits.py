@@ -65,8 +65,6 @@ class Fit:
     given: dict[str, Any]
     """The settings that the study gives."""
     keep_model: bool = False
-    timed: bool = False
-    """It is of its row's last run, which has the device to itself."""
     scored: dict[str, Pixels] = field(default_factory=dict)
     """With `embedded`, by the name of the file that holds the result."""
     embedded: dict[str, Pixels] = field(default_factory=dict)
@@ -103,8 +101,6 @@ class Task:
     checkpoint: Path
     device: str
     memory: int | None
-    at_once: int
-    """How many fits share the GPU, this one included."""
 
 
 Save = Callable[[str, bytes], None]
@@ -156,7 +152,6 @@ def _fit(cubes: StudyCubes, task: Task, save: Save) -> Examiner:
         "model": task.model,
         "seed": task.seed,
         "seconds": time.perf_counter() - start,
-        "at_once": task.at_once,
         "version": __version__,
         "machine": describe_machine(fitted.details.get("device", "cpu")),
         "settings": fitted.settings | ({"prepare": prepare} if prepare else {}),

@@ -112,7 +112,7 @@ def seconds_by_part(folder: Folder, fits: list[Fit]) -> Iterator[tuple[str, floa
     """For each of a study's fits, whenever it was made."""
     for fit in fits:
         if stored := folder.read(fit.key, FIT):
-            yield "training", training_seconds(stored) / stored.get("at_once", 1)
+            yield "training", training_seconds(stored)
             yield "preprocessing", max(stored["seconds"] - training_seconds(stored), 0)
             yield "scoring", sum(_seconds(folder, fit, name) for name in fit.scored)
             yield "mapping", _seconds(folder, fit, MAP) * fit.mapped

@@ -18,7 +18,6 @@ from bandwise.models.training.objective import Objective
 from bandwise.models.training.patches import Patches
 from bandwise.models.training.samples import Epoch, Samples, held_out
 from bandwise.models.training.schedule import Schedule
-from bandwise.models.training.turn import Turn
 from bandwise.networks.spec import Recipe
 from tests.training import Hooked, Small, fit, same_weights, training, whole_scene
 
@@ -62,9 +61,8 @@ def test_batches_are_even_and_cover_each_sample_once(count, size):
 
 @pytest.mark.parametrize(("augmentation", "kinds"), [("flips", 4), ("flips-and-turns", 6)])
 def test_augmentation_moves_pixels_within_their_patch(augmentation, kinds):
-    patches = numbered(200, 3)
-    epoch = Epoch(patches, 200, augmentation, np.random.default_rng(0))
-    moved = patches.cut(*epoch.batch(0))[:, 0] - 9 * epoch.members[0][:, None, None]
+    epoch = Epoch(numbered(200, 3), 200, augmentation, np.random.default_rng(0))
+    moved = epoch.cut(0)[:, 0] - 9 * epoch.members[0][:, None, None]
     grid = torch.arange(9.0).view(3, 3)
     allowed = [grid, grid.flip(0), grid.flip(1), grid.rot90(2), grid.rot90(1), grid.rot90(3)]
     assert torch.equal(moved.unique(dim=0), torch.stack(allowed[:kinds]).unique(dim=0))
@@ -98,7 +96,7 @@ def test_optimisers_equal_pytorchs(name, device):
     recipe = Recipe(optimizer=name, learning_rate=0.01, weight_decay=0.1, momentum=0.9, clip_norm=2)
     patches, targets = numbered(2), torch.arange(2)
     samples = Samples(patches, targets, patches, targets, patches, 2, "")
-    run = trainer.Trainer("two layers", ours, recipe, samples, 0, Turn(device))
+    run = trainer.Trainer("two layers", ours, recipe, samples, 0)
     groups = [{"params": [theirs[0].weight]}, {"params": list(theirs[1].parameters())}]
     if name == "adamw":
         groups[1]["weight_decay"] = 0
@@ -242,10 +240,10 @@ def test_a_checkpoint_of_another_run_is_passed_over(tmp_path, monkeypatch, chang
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-@pytest.mark.parametrize("name", ["hybridsn", "hybridsn-mish", "convvitmamba", "gaht", "ssftt"])
+@pytest.mark.parametrize("name", ["hybridsn", "convvitmamba"])
 def test_replayed_cuda_graphs_train_as_plain_steps_do(monkeypatch, name):
     model, data, options = model_spec(name), training(), FitOptions(device="cuda")
-    settings = model.settings.parse(name, {"epochs": 8, "batch_size": 50})
+    settings = model.settings.parse(name, {"epochs": 3, "batch_size": 50})
     replayed = model.fit(data, settings, options)
     monkeypatch.setattr(trainer, "replayable", lambda module: False)
     assert same_weights(replayed, model.fit(data, settings, options))

@@ -30,25 +30,12 @@ def build_optimiser(module: nn.Module, recipe: Recipe) -> optim.Optimizer:
         {"params": decayed, "weight_decay": recipe.weight_decay},
         {"params": [each for name, each in weights.items() if name in spared], "weight_decay": 0},
     ]
-    # A CUDA graph can replay a step only if the rate and the count of steps are on the device.
-    cuda = next(module.parameters()).is_cuda
-    rate = torch.tensor(recipe.learning_rate, device="cuda") if cuda else recipe.learning_rate
     if recipe.optimizer == "sgd":
-        return optim.SGD(groups, rate, recipe.momentum, foreach=not cuda, fused=cuda)
-    optimiser: optim.Optimizer
+        return optim.SGD(groups, momentum=recipe.momentum, foreach=True)
     if recipe.optimizer == "adamax":
-        optimiser = optim.Adamax(groups, rate, eps=recipe.epsilon, foreach=True, capturable=cuda)
-    else:
-        kind = optim.AdamW if recipe.optimizer == "adamw" else optim.Adam
-        optimiser = kind(groups, rate, eps=recipe.epsilon, fused=True, capturable=cuda)
-    # Some steps must run before any is recorded, of which PyTorch would warn.
-    vars(optimiser)["_warned_capturable_if_run_uncaptured"] = True
-    return optimiser
-
-
-def set_rate(optimiser: optim.Optimizer, rate: float) -> None:
-    for group in optimiser.param_groups:
-        group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+        return optim.Adamax(groups, eps=recipe.epsilon, foreach=True)
+    kind = optim.AdamW if recipe.optimizer == "adamw" else optim.Adam
+    return kind(groups, eps=recipe.epsilon, fused=True)
 
 
 def optimiser_tensors(optimiser: optim.Optimizer) -> dict[str, Tensor]:

@@ -1,4 +1,4 @@
-"""Whole training steps, replayed as CUDA graphs.
+"""Forward and backward passes replayed as CUDA graphs.
 
 A GPU runs a small network's kernels several times faster than Python can launch them one by one.
 """
@@ -11,11 +11,16 @@ from torch import Tensor, nn
 
 from bandwise.networks.spec import is_built_in
 
+Passes = Callable[[Tensor, Tensor], Tensor]
+"""From patches and targets to a loss, leaving the gradients on the weights."""
+
 
 class _Recording(NamedTuple):
     graph: torch.cuda.CUDAGraph
-    inputs: list[Tensor]
-    result: Tensor
+    patches: Tensor
+    targets: Tensor
+    loss: Tensor
+    gradients: list[Tensor | None]
 
 
 def replayable(module: nn.Module) -> bool:
@@ -24,28 +29,28 @@ def replayable(module: nn.Module) -> bool:
 
 
 class Replay:
-    """Equal to `work`, whose result lasts until the next call.
+    """Equal to `passes`. Each batch size runs once as it is, and is then recorded."""
 
-    Each shape of the inputs runs once as it is, and is then recorded.
-    """
+    def __init__(self, passes: Passes, module: nn.Module) -> None:
+        self._passes, self._weights = passes, list(module.parameters())
+        self._recordings: dict[int, _Recording | None] = {}
 
-    def __init__(self, work: Callable[..., Tensor]) -> None:
-        self._work = work
-        self._recordings: dict[tuple[torch.Size, ...], _Recording | None] = {}
+    def _record(self, patches: Tensor, targets: Tensor) -> _Recording:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            loss = self._passes(patches, targets)
+        return _Recording(graph, patches, targets, loss, [each.grad for each in self._weights])
 
-    def _record(self, inputs: list[Tensor]) -> _Recording:
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            return _Recording(graph, inputs, self._work(*inputs))
-
-    def __call__(self, *inputs: Tensor) -> Tensor:
-        shapes = tuple(each.shape for each in inputs)
-        if shapes not in self._recordings:
-            self._recordings[shapes] = None
-            return self._work(*inputs)
-        recording = self._recordings[shapes] or self._record([each.clone() for each in inputs])
-        self._recordings[shapes] = recording
-        for place, values in zip(recording.inputs, inputs, strict=True):
-            place.copy_(values)
+    def __call__(self, patches: Tensor, targets: Tensor) -> Tensor:
+        size = len(patches)
+        if size not in self._recordings:
+            self._recordings[size] = None
+            return self._passes(patches, targets)
+        recording = self._recordings[size] or self._record(patches.clone(), targets.clone())
+        self._recordings[size] = recording
+        recording.patches.copy_(patches)
+        recording.targets.copy_(targets)
         recording.graph.replay()
-        return recording.result
+        for weight, gradient in zip(self._weights, recording.gradients, strict=True):
+            weight.grad = gradient
+        return recording.loss

@@ -96,6 +96,7 @@ class Epoch:
     def __init__(
         self, patches: Patches, batch_size: int, augmentation: str, rng: np.random.Generator
     ) -> None:
+        self._patches = patches
         count, side = patches.starts.shape
         batches = batch_count(count, batch_size)
 
@@ -110,8 +111,6 @@ class Epoch:
             self._orders = on_device(np.reshape(moved, (len(moved), -1)))
             self._transforms = on_device(rng.choice(6, count, p=odds)).tensor_split(batches)
 
-    def batch(self, number: int) -> tuple[Tensor, ...]:
-        """The arguments of `Patches.cut`."""
-        if not self._transforms:
-            return (self.members[number],)
-        return self.members[number], self._orders[self._transforms[number]]
+    def cut(self, batch: int) -> Tensor:
+        order = self._orders[self._transforms[batch]] if self._transforms else None
+        return self._patches.cut(self.members[batch], order)

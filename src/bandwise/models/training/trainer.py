@@ -2,10 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,17 +15,11 @@ from bandwise.errors import BandwiseError
 from bandwise.models.training.batch_norm import RunningStatistics
 from bandwise.models.training.checkpoint import Checkpoint
 from bandwise.models.training.objective import Objective
-from bandwise.models.training.optimiser import (
-    build_optimiser,
-    optimiser_tensors,
-    restore_optimiser,
-    set_rate,
-)
+from bandwise.models.training.optimiser import build_optimiser, optimiser_tensors, restore_optimiser
 from bandwise.models.training.replay import Replay, replayable
 from bandwise.models.training.runtime import random_state, set_random_state
 from bandwise.models.training.samples import Epoch, Samples, batch_count
 from bandwise.models.training.schedule import SLOW_STEPS, Schedule
-from bandwise.models.training.turn import Turn
 from bandwise.networks.spec import Recipe, is_built_in
 from bandwise.parallel import chunks
 from bandwise.progress import log, progress
@@ -72,10 +65,10 @@ class Trainer:
     """Trains a module in place, on the device that holds it. Without labels it only pretrains."""
 
     def __init__(
-        self, name: str, module: nn.Module, recipe: Recipe, samples: Samples, seed: int, turn: Turn
+        self, name: str, module: nn.Module, recipe: Recipe, samples: Samples, seed: int
     ) -> None:
         self._name, self._module, self._recipe = name, module, recipe
-        self._samples, self._seed, self._turn = samples, seed, turn
+        self._samples, self._seed = samples, seed
         self._device = samples.targets.device.type
         self._objective = Objective(module, recipe, samples)
         self._statistics = RunningStatistics(module)
@@ -83,6 +76,7 @@ class Trainer:
         self._best: dict[str, Tensor] = {}
         # The present epoch's summed loss, right answers and patches.
         self._totals = torch.zeros(3, device=self._device)
+        self._replay: Replay | None = None
         self._weight_bytes = sum(weight.nbytes for weight in module.parameters())
         large = self._weight_bytes > _KEPT_GRADIENT_BYTES
         self._keeps_gradients = self._device == "cpu" and large and is_built_in(module)
@@ -92,17 +86,18 @@ class Trainer:
         """Train, and return the facts for `Fit.details`."""
         # A checkpoint holds each weight, and up to two of the optimiser's moments for it.
         self._checkpoint = Checkpoint(checkpoint, identity, 3 * self._weight_bytes)
-        with self._turn, torch.enable_grad():
-            self._resume()
-            if self._record.stage == "pretraining":
-                self._run_stage()
-                self._record.stage = "training" if len(self._samples.training) else "finished"
-                self._record.pretraining_seconds = self._schedule.elapsed
-                self._begin_stage()
-            if self._record.stage == "training":
-                self._run_stage()
-                self._finish()
-            self._turn.wait()
+        self._resume()
+        if self._record.stage == "pretraining":
+            self._run_stage()
+            self._record.stage = "training" if len(self._samples.training) else "finished"
+            self._record.pretraining_seconds = self._schedule.elapsed
+            self._begin_stage()
+        if self._record.stage == "training":
+            if self._device == "cuda" and replayable(self._module):
+                self._replay = Replay(self._passes, self._module)
+            self._run_stage()
+            self._replay = None
+            self._finish()
         self._module.eval()
         record = self._record
         details = {
@@ -141,9 +136,6 @@ class Trainer:
 
     def _run_stage(self) -> None:
         schedule, title = self._schedule, f"{self._record.stage.capitalize()} {self._name}"
-        replay, validate = None, self._validate
-        if self._record.stage == "training" and self._device == "cuda" and replayable(self._module):
-            replay, validate = Replay(self._descend), Replay(self._validate)
         self._module.train()
         epoch, shown, clock = None, 0.0, time.perf_counter()
         wait = min(_ESTIMATE_STEPS[self._device], schedule.steps_left // 4)
@@ -153,11 +145,11 @@ class Trainer:
                 number, batch = divmod(schedule.step, schedule.steps_per_epoch)
                 if epoch is None or not batch:
                     epoch = self._epoch(number, self._recipe.augmentation)
-                self._step(epoch.batch(batch), replay)
+                self._step(epoch, batch)
                 before, clock = clock, time.perf_counter()
                 schedule.advance(clock - before)
                 if batch + 1 == schedule.steps_per_epoch or not schedule.steps_left:
-                    self._end_epoch(number + 1, validate)
+                    self._end_epoch(number + 1)
                 if schedule.step == estimate_at:
                     left = _duration(schedule.steps_left * schedule.pace)
                     log.info(f"{title} on {self._device} will take about {left}.")
@@ -168,35 +160,38 @@ class Trainer:
                     self._save()
         self._record.cut_short |= schedule.step < schedule.steps
 
-    def _step(self, batch: tuple[Tensor, ...], replay: Replay | None) -> None:
-        set_rate(self._optimiser, self._schedule.rate(self._stage_recipe))
-        settled = self._statistics.keep_up(self._schedule.step)
-        loss = replay(*batch) if replay and settled else self._descend(*batch)
-        if loss.is_cpu:  # A GPU is asked once an epoch, because asking stalls it.
-            self._require_finite(loss.item())
+    def _passes(self, patches: Tensor, targets: Tensor) -> Tensor:
+        logits = self._module(patches)
+        loss = self._objective(patches, logits, targets)
+        self._totals[1].add_((logits.argmax(1) == targets).sum())
+        loss.backward()
+        return loss.detach()
 
-    def _descend(self, members: Tensor, order: Tensor | None = None) -> Tensor:
-        """Update the weights, and give the batch's loss."""
-        patches = self._patches.cut(members, order)
+    def _step(self, epoch: Epoch, batch: int) -> None:
+        patches = epoch.cut(batch)
+        settled = self._statistics.keep_up(self._schedule.step)
         if self._record.stage == "pretraining":
             hooks: Any = self._module
-            loss: Tensor = hooks.pretraining_loss(patches)
+            loss = hooks.pretraining_loss(patches)
+            loss.backward()
         else:
-            logits, targets = self._module(patches), self._samples.targets[members]
-            loss = self._objective(patches, logits, targets)
-            self._totals[1].add_((logits.argmax(1) == targets).sum())
-        loss.backward()
+            passes = self._replay if self._replay and settled else self._passes
+            loss = passes(patches, self._samples.targets[epoch.members[batch]])
+        if loss.is_cpu:  # A GPU is asked once an epoch, because asking stalls it.
+            self._require_finite(loss.item())
         self._update_weights()
-        self._totals[0].add_(loss.detach(), alpha=len(members))
-        self._totals[2].add_(len(members))
-        return loss.detach()
+        self._totals[0].add_(loss.detach(), alpha=len(patches))
+        self._totals[2].add_(len(patches))
 
     def _update_weights(self) -> None:
         if (limit := self._recipe.clip_norm) is not None:
-            weights = [each for each in self._module.parameters() if each.grad is not None]
-            norm = nn.utils.get_total_norm(cast(Tensor, each.grad) for each in weights)
+            weights = list(self._module.parameters())
+            norm = nn.utils.get_total_norm([each.grad for each in weights if each.grad is not None])
             if not norm.is_cpu or norm > limit:
                 nn.utils.clip_grads_with_norm_(weights, limit, norm)
+        rate = self._schedule.rate(self._stage_recipe)
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate
         self._optimiser.step()
         self._optimiser.zero_grad(set_to_none=not self._keeps_gradients)
 
@@ -208,21 +203,21 @@ class Trainer:
                 f"Set a learning_rate below {self._recipe.learning_rate:g}, or set clip_norm."
             )
 
-    def _end_epoch(self, number: int, validate: Callable[[], Tensor]) -> None:
-        record, validating = self._record, len(self._samples.validation)
-        found = validate() if validating and record.stage == "training" else None
-        self._turn.wait()
-        merit = None if found is None else [found[0].item() / validating, -found[1].item()]
+    def _end_epoch(self, number: int) -> None:
         loss, right, count = self._totals.tolist()
         self._totals.zero_()
         self._require_finite(loss)
+        record = self._record
         if record.stage == "pretraining":
             record.pretraining_losses.append(loss / count)
             return
-        accuracy = merit[0] if merit else None
-        if merit and math.isfinite(merit[1]) and (record.best is None or merit > record.best):
-            record.best, record.best_epoch = merit, number
-            self._best = {name: t.clone() for name, t in self._module.state_dict().items()}
+        accuracy = None
+        if len(self._samples.validation):
+            merit = self._validate()
+            accuracy = merit[0]
+            if math.isfinite(merit[1]) and (record.best is None or merit > record.best):
+                record.best, record.best_epoch = merit, number
+                self._best = {name: t.clone() for name, t in self._module.state_dict().items()}
         self._schedule.end_epoch(self._recipe, -loss / count if accuracy is None else accuracy)
         record.history.append(
             {
@@ -234,14 +229,14 @@ class Trainer:
         )
 
     @torch.no_grad()
-    def _validate(self) -> Tensor:
-        """The right answers and the mean loss."""
+    def _validate(self) -> list[float]:
         patches, targets = self._samples.validation, self._samples.validation_targets
         size = self._recipe.batch_size * (2 if self._device == "cpu" else 8)
         self._module.eval()
         logits = torch.cat([self._module(patches.cut(part)) for part in chunks(len(patches), size)])
         self._module.train()
-        return torch.stack([(logits.argmax(1) == targets).sum(), cross_entropy(logits, targets)])
+        right = int((logits.argmax(1) == targets).sum())
+        return [right / len(targets), -cross_entropy(logits, targets).item()]
 
     def _finish(self) -> None:
         steps = self._schedule.step
@@ -251,7 +246,7 @@ class Trainer:
         if not self._best or steps < self._statistics.settling_steps:
             epoch = self._epoch(0, "none")
             count = min(-(-_STATISTICS_PATCHES // self._recipe.batch_size), max(steps // 4, 8))
-            self._statistics.measure(map(self._patches.cut, epoch.members[:count]))
+            self._statistics.measure(map(epoch.cut, range(min(count, len(epoch.members)))))
         with torch.no_grad():  # The last step's damage shows in no loss.
             self._require_finite(self._module.eval()(self._patches.cut(slice(2))).sum().item())
         self._record.stage = "finished"

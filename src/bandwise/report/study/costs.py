@@ -19,8 +19,6 @@ _COLUMNS = {
     "Map pixels/s": ("map_pixels_per_second", 1),
 }
 _MAPPING = ("mapping_seconds", "map_pixels_per_second")
-_SLOWED = ("training_seconds", "test_pixels_per_second")
-"""By other fits on the same GPU."""
 
 
 class _Line(NamedTuple):
@@ -31,12 +29,7 @@ class _Line(NamedTuple):
     fits: list[dict[str, Any]]
 
     def values(self, key: str) -> list[Any]:
-        fits = (self.alone or self.fits) if key in _SLOWED else self.fits
-        return [facts[key] for facts in fits if facts.get(key) is not None]
-
-    @property
-    def alone(self) -> list[dict[str, Any]]:
-        return [facts for facts in self.fits if facts.get("fits_at_once", 1) == 1]
+        return [facts[key] for facts in self.fits if facts.get(key) is not None]
 
     def cell(self, key: str, scale: float = 1) -> str:
         """The median: a process's first fit also pays for loading libraries."""
@@ -90,10 +83,6 @@ def machine_notes(rows: list[Row]) -> list[str]:
 def _notes(lines: list[_Line], *, swept: bool) -> Iterator[str]:
     if any(line.fits for line in lines):
         yield "Times are per fit (median over runs). A first fit may include loading libraries."
-    if shared := [line.name for line in lines if 0 < len(line.alone) < len(line.fits)]:
-        yield f"Runs of {', '.join(shared)} shared the GPU. Times are of those that ran alone."
-    if shared := [line.name for line in lines if line.fits and not line.alone]:
-        yield f"Times of {', '.join(shared)} are too long: they are of runs that shared the GPU."
     if swept:
         yield "A sweep has a line for each setting that it chose, with the number of such fits."
     if any(line.values("multiply_adds") for line in lines):

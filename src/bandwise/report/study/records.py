@@ -37,7 +37,6 @@ FACTS = (
     "versions",
     "patch_overlap",
     "overlap_patch",
-    "fits_at_once",
 )
 _SWEEP_FACTS = (
     "parameters",
@@ -45,7 +44,6 @@ _SWEEP_FACTS = (
     "flops",
     "multiply_adds_complete",
     "training_seconds",
-    "fits_at_once",
 )
 _CONFUSION = ("reference_id", "reference", "mapped_id", "mapped", "pixels")
 
