@@ -219,8 +219,8 @@ def map_tiles(
     scene = cube.grid.window
     for region in tiling.regions(scene):
         todo = pending_steps(tiling, region, scene, fitted.classifier.halo, finished)
-        # An array has no disk to wait for, and a reader would only take the scorer's cores.
-        read_ahead = cube.origin is not None or fitted.classifier.device != "cpu"
+        # An array has no disk to wait for, and a reader would only take cores from the scorer.
+        read_ahead = cube.origin is not None
         yield from map_steps(
             cube, fitted, todo, tiling.readers, probabilities=probabilities, read_ahead=read_ahead
         )

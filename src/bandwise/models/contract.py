@@ -58,7 +58,6 @@ class Classifier(ABC):
     """Whether a pixel that is only brighter or darker is still familiar to it."""
     temperature: float | None = None
     """What a network's logits are divided by. Other models have none."""
-    device = "cpu"
     halo: int = 0
     classes: int
     padding: Padding | None = "constant"

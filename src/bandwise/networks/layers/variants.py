@@ -7,7 +7,7 @@ Without padding there is one kind, and so one variant.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -32,42 +32,37 @@ def sliding(rows: Iterable[Tensor], count: int) -> Iterator[Sequence[Tensor]]:
 
 
 class _TensorFilter:
-    """Maps rows of variants to rows of variants, on any device."""
+    """Maps `side` consecutive rows of variants to one, on any device."""
 
-    def __init__(self, layer: Filter, products: Products, variants: int) -> None:
-        self._layer, self._taps = layer, list(products.values())
-        by_place = layer.weight.permute(3, 4, 2, 1, 0).flatten(2, 3)
+    def __init__(
+        self, layer: Filter, products: Products, variants: int, then: Filter | None
+    ) -> None:
+        self._layer, self._products, self._variants = layer, products, variants
+        self._then = (
+            None if then is None else _TensorFilter(then, each_alone(variants), variants, None)
+        )
         self._weights = [
-            torch.cat([by_place[tap.row, tap.column] for tap in taps]) for taps in self._taps
+            torch.stack([layer.weight[..., tap.row, tap.column] for tap in taps], 2).flatten(1)
+            for taps in products.values()
         ]
-        uses = [[variant in users for users in products] for variant in range(variants)]
-        self._uses = None if len(products) == 1 == variants else layer.weight.new_tensor(uses)
 
-    def _reads(self, row: Tensor) -> Tensor:
-        """(variants, columns x output bands, band taps x channels)."""
+    def __call__(self, sources: Sequence[Tensor]) -> Tensor:
         layer = self._layer
-        channels, band_taps = layer.weight.shape[1:3]
-        if layer.band_padding:
-            row = functional.pad(row, [layer.band_padding * channels] * 2)
-        return row.unfold(2, band_taps * channels, layer.band_stride * channels).flatten(1, 2)
-
-    def _sums(self, reads: Sequence[Tensor]) -> Tensor:
-        """Each product's sum over its taps, or each variant's sum over its products."""
-        layer, step = self._layer, self._layer.output_bands
-        length = reads[0].shape[1] - (layer.side - 1) * step
-        sums = layer.bias.new_empty(len(self._taps), length, len(layer.bias))
-        for total, taps, weight in zip(sums, self._taps, self._weights, strict=True):
-            parts = [reads[t.row][t.variant].narrow(0, t.column * step, length) for t in taps]
-            torch.mm(torch.cat(parts, 1) if len(parts) > 1 else parts[0], weight, out=total)
-        return sums if self._uses is None else torch.tensordot(self._uses, sums, 1)
-
-    def __call__(self, rows: Iterable[Tensor]) -> Rows:
-        layer = self._layer
-        for reads in sliding(map(self._reads, rows), layer.side):
-            result = reads[0] @ self._weights[0] if layer.pointwise else self._sums(reads)
-            result += layer.bias
-            result = result if layer.activation is None else layer.activation(result)
-            yield result.view(len(result), -1, layer.features)
+        width = sources[0].shape[1] - layer.side + 1
+        result = layer.bias.repeat(self._variants, width, layer.output_bands, 1)
+        variants = result.unbind()
+        for (users, taps), weight in zip(self._products.items(), self._weights, strict=True):
+            shifted = [sources[t.row][t.variant, t.column : t.column + width] for t in taps]
+            spectra = torch.stack(shifted, -1).view(width, layer.bands, -1)
+            if layer.band_padding:
+                spectra = functional.pad(spectra, (0, 0, layer.band_padding, layer.band_padding))
+            # A matrix product, because a GPU's convolutions round to TensorFloat-32 by default.
+            reads = spectra.unfold(1, layer.weight.shape[2], layer.band_stride).flatten(2)
+            total = functional.linear(reads, weight)
+            for user in users:
+                variants[user].add_(total)
+        result = (result if layer.activation is None else layer.activation(result)).flatten(2)
+        return result if self._then is None else self._then([result])
 
 
 class SharedFilter:
@@ -80,6 +75,7 @@ class SharedFilter:
     def __init__(
         self, layer: Filter, kinds: Sequence[int], kept: int, then: Filter | None = None
     ) -> None:
+        self._side = layer.side
         starts = [position * layer.stride - layer.padding for position in range(kept)]
         reads = [
             tuple((t, kinds[start + t]) for t in range(layer.side) if 0 <= start + t < len(kinds))
@@ -101,23 +97,11 @@ class SharedFilter:
         """For one column of its result."""
         self.column_bytes = 4 * layer.side * inputs + 2 * self.row_bytes
         """All that it holds, for each column."""
-        variants = len(distinct) ** 2
-        self._stages: list[Callable[[Iterable[Tensor]], Rows]]
-        if layer.weight.is_cpu and compiles("filters"):
-            kernel = compiled_filter(layer, products, variants, then)
-            self._stages = [lambda rows: map(kernel, sliding(rows, layer.side))]
-            return
-        self._stages = [_TensorFilter(layer, products, variants)]
-        if then:
-            self._stages.append(_TensorFilter(then, each_alone(1), 1))
-        # Tensors also hold each band's neighbours beside it, and every product before the sums.
-        unfolded = layer.side * inputs * layer.weight.shape[2]
-        self.column_bytes += 4 * (unfolded + (len(products) + 2 * variants) * layer.features)
+        build = compiled_filter if layer.weight.is_cpu and compiles("filters") else _TensorFilter
+        self._row = build(layer, products, len(distinct) ** 2, then)
 
-    def __call__(self, rows: Rows) -> Rows:
-        for stage in self._stages:
-            rows = stage(rows)
-        return rows
+    def __call__(self, rows: Iterable[Tensor]) -> Rows:
+        return map(self._row, sliding(rows, self._side))
 
 
 def windows(rows: Iterable[Tensor], kinds: Sequence[int], step: int) -> Iterator[Tensor]:
