@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bandwise import BandwiseError, open_cube, read_labels
+from bandwise import BandwiseError, fit, open_cube, read_labels
 from bandwise.data.statistics import statistics
 from bandwise.io import datasets
 from bandwise.io.datasets import find_dataset
@@ -47,6 +47,13 @@ def test_indian_pines():
     for line in (762, 1572, 2008, 2060):
         near = np.abs(centres - line) < 16
         assert abs(centres[near][mean[near].argmin()] - line) < 6
+
+
+def test_a_data_set_keeps_its_labels_under_a_mask_that_is_an_array():
+    mask = np.zeros((145, 145), bool)
+    mask[:30] = True
+    inside = np.count_nonzero(read_labels("indian-pines", open_cube("indian-pines")).rows < 30)
+    assert fit("indian-pines", model="sam", mask=mask).fitted.training_count == inside
 
 
 def test_listing(cli, tmp_path, monkeypatch):

@@ -59,6 +59,8 @@ class Source:
     areas: tuple[Area, ...] = ()
     """A pixel outside any of these has no data."""
     notes: tuple[str, ...] = ()
+    dataset: str | None = None
+    """The name of the data set that it is, whose labels it then has."""
 
     def __post_init__(self) -> None:
         check_shape(self.name, self.shape)

@@ -33,7 +33,7 @@ Parts = dict[Member, Labels]
 
 
 def dataset_of(cube: Cube) -> Dataset | None:
-    return find_dataset((cube.origin or {}).get("source"))
+    return find_dataset(cube.source.dataset)
 
 
 def drawn_labels(campaign: Campaign, sources: Mapping[Member, Any], room: float) -> Parts:

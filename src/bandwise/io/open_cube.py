@@ -36,7 +36,7 @@ def _open(source: Any, variable: str | None, axes: Axes, counts: bool) -> Cube:
         return Cube(open_array(np.asanyarray(source), axes=axes))
     name = os.fspath(source)
     if dataset := find_dataset(name):
-        opened, name = dataset.source(variable), dataset.name
+        opened, name = replace(dataset.source(variable), dataset=dataset.name), dataset.name
     elif is_address(name):
         opened = open_address(name, variable, axes)
     else:
