@@ -108,7 +108,8 @@ class NetworkClassifier(Classifier):
             work += sum(self._weight_bytes)
         if hasattr(self.module, "dense"):
             work = max(work, CPU_BYTES)
-        work += packed_bytes(self.module) if self._packs else 0
+        if self._packs and "_frozen" not in vars(self):  # Afterwards the process holds them.
+            work += packed_bytes(self.module)
         # A kernel copies its weights into a layout of its own.
         return int(tile + work + 2 * max(self._weight_bytes) + 32_000_000)
 
