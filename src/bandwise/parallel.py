@@ -90,6 +90,11 @@ def chunks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def even_chunks(length: int, count: int) -> list[slice]:
+    """At most `count` of them."""
+    return chunks(length, -(-length // count))
+
+
 def compiled(
     *signatures: Any, for_c: bool = False, **options: Any
 ) -> Callable[[Function], Function]:

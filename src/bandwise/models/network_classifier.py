@@ -22,7 +22,7 @@ from bandwise.networks.layers.packed import packed, packed_bytes
 from bandwise.networks.layers.strips import CPU_BYTES
 from bandwise.networks.layers.wide_products import onednn_is_faster, wide_products
 from bandwise.networks.spec import is_built_in
-from bandwise.parallel import chunks
+from bandwise.parallel import even_chunks
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -128,7 +128,7 @@ class NetworkClassifier(Classifier):
         starts = corners[:, None] + np.arange(self.patch, dtype=np.int32) * tile.shape[1]
         patches = Patches(tile.flatten(0, 1), torch.from_numpy(starts).to(self.device))
         rounds = ceil(len(patches) / (batch * workers))
-        parts = chunks(len(patches), ceil(len(patches) / (rounds * workers)))
+        parts = even_chunks(len(patches), rounds * workers)
         # A result may be a view of much more, and so is copied.
         return torch.cat(
             map_on_cores(lambda part: forward(patches.cut(part)).clone(), parts, workers)

@@ -1,6 +1,5 @@
 """VP-Hype's backbone with everything that no image changes worked out once."""
 
-import copy
 from contextlib import ExitStack
 from itertools import pairwise
 
@@ -10,6 +9,7 @@ from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from bandwise.networks.layers.attention import Attention
+from bandwise.networks.layers.packed import copy_sharing_weights
 from bandwise.networks.vp_hype_prompts import Prompt
 from bandwise.networks.vp_hype_stages import MapConv, MapNorm
 
@@ -82,7 +82,7 @@ def _simplified(layer: nn.Module, shapes: dict[nn.Module, torch.Size]) -> nn.Mod
 @torch.no_grad()
 def freeze(body: nn.Sequential, example: Tensor) -> nn.Sequential:
     """An equal of `body` in evaluation mode, for maps of this size. It shares unchanged weights."""
-    body = copy.deepcopy(body, {id(weight): weight for weight in body.parameters()}).eval()
+    body = copy_sharing_weights(body).eval()
     shapes: dict[nn.Module, torch.Size] = {}
 
     def note(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:

@@ -2,10 +2,12 @@
 
 import copy
 from functools import cached_property
-from typing import cast
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor, nn
+
+Module = TypeVar("Module", bound=nn.Module)
 
 _USUAL_ROWS = 256
 _NO_ACTIVATION = "none", (), ""
@@ -48,9 +50,13 @@ def packed_bytes(module: nn.Module) -> int:
     return sum(layer.weight.nbytes for layer in _packed_kinds(module))
 
 
+def copy_sharing_weights(module: Module) -> Module:
+    return copy.deepcopy(module, {id(weight): weight for weight in module.parameters()})
+
+
 def packed(module: nn.Module) -> nn.Module:
     """An equal for evaluation. It shares the weights, and comes to hold `packed_bytes` more."""
-    module = copy.deepcopy(module, {id(weight): weight for weight in module.parameters()})
+    module = copy_sharing_weights(module)
     for layer, kind in _packed_kinds(module).items():
         layer.__class__ = kind  # type: ignore[assignment]
     return module

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from bandwise.networks.layers.cores import core_count, map_on_cores
-from bandwise.parallel import chunks
+from bandwise.parallel import chunks, even_chunks
 
 CPU_BYTES = 160_000_000
 """The most that all threads together hold for their strips, whatever the tile's size."""
@@ -16,10 +16,6 @@ _GPU_BYTES = 500_000_000, 3_000_000_000
 _CPU_COLUMNS = 32, 512
 _CPU_ROWS = 512
 _GPU_COLUMNS = 32_768
-
-
-def _even_chunks(length: int, count: int) -> list[slice]:
-    return chunks(length, ceil(length / count))
 
 
 class Strips:
@@ -61,7 +57,7 @@ class Strips:
                 * (ceil(columns / cuts[1]) + self._halo + narrowest)
             ),
         )
-        places = [(a, b) for a in _even_chunks(rows, down) for b in _even_chunks(columns, across)]
+        places = [(a, b) for a in even_chunks(rows, down) for b in even_chunks(columns, across)]
         results = map_on_cores(lambda place: self._logits(tile, *place), places, threads)
         whole = tile.new_empty(rows, columns, results[0].shape[-1])
         for place, logits in zip(places, results, strict=True):
