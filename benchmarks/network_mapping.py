@@ -135,9 +135,9 @@ def measure(entry, cube, repeats, peak, device):
     patches = tile.to(device).unfold(0, side, 1).unfold(1, side, 1).flatten(0, 1)
     runs, samples, settings = zip(*baselines(module, patches), strict=True)
     with torch.no_grad(), stock_attention:
-        expected = stock(module).cpu()(patches[:16].cpu().contiguous())
+        expected = stock(module).cpu()(patches[:32].cpu().contiguous())
     wanted = np.ones((checked, checked), bool)
-    error = (classifier.logits(tile.numpy(), wanted)[:16].cpu() - expected).abs().max()
+    error = (classifier.logits(tile.numpy(), wanted)[:32].cpu() - expected).abs().max()
     ours, *theirs = best_times(partial(model.predict, cube), *runs, *runs, repeats=repeats)
     baseline_rate, setting = max(zip(np.divide(2 * samples, theirs), 2 * settings, strict=True))
     rate = cube.shape[0] * cube.shape[1] / ours
